@@ -15,13 +15,15 @@ const module = "github.com/sandboxrun/sandboxrun"
 // layers names each package, without "internal/", or the tree that it lies in.
 // A package may import from its own layer and from those before it.
 var layers = []string{
-	"capped dirs evidence headroom jsonedit layer quantity safetext scratch spelling tail tarball version wire yamlfile internal",
-	"policy seccomp hostrule pathrule rules record",
-	"images verify guest claude workspace gateway egress hostnet cgroup sentry canary redact launch scripted",
-	"sandbox example hooks lint starter foreign demo",
-	"sandbox/docker sandbox/oci engines job deep terminal conversation agent caller",
-	"batch report doctor .",
-	"cli cmd manual e2e chromium",
+	"internal text disk",
+	"rules policy seccomp",
+	"wall guest verify",
+	"record workspace egress gateway images",
+	"sandbox",
+	"hooks claude advise/lint",
+	"run",
+	"batch advise demo .",
+	"cli cmd e2e",
 }
 
 func layerOf(t *testing.T, path string) int {

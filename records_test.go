@@ -14,7 +14,7 @@ import (
 
 	"github.com/sandboxrun/sandboxrun/internal/batch"
 	"github.com/sandboxrun/sandboxrun/internal/record"
-	"github.com/sandboxrun/sandboxrun/internal/report"
+	"github.com/sandboxrun/sandboxrun/internal/record/report"
 	"github.com/sandboxrun/sandboxrun/internal/workspace"
 	"github.com/sandboxrun/sandboxrun/policy"
 )

@@ -23,14 +23,14 @@ import (
 	"errors"
 	"fmt"
 
-	"github.com/sandboxrun/sandboxrun/internal/agent"
+	"github.com/sandboxrun/sandboxrun/internal/advise/lint"
 	"github.com/sandboxrun/sandboxrun/internal/claude"
-	"github.com/sandboxrun/sandboxrun/internal/engines"
 	"github.com/sandboxrun/sandboxrun/internal/hooks"
-	"github.com/sandboxrun/sandboxrun/internal/job"
-	"github.com/sandboxrun/sandboxrun/internal/lint"
 	"github.com/sandboxrun/sandboxrun/internal/record"
-	"github.com/sandboxrun/sandboxrun/internal/safetext"
+	"github.com/sandboxrun/sandboxrun/internal/run"
+	"github.com/sandboxrun/sandboxrun/internal/run/agent"
+	"github.com/sandboxrun/sandboxrun/internal/run/engines"
+	"github.com/sandboxrun/sandboxrun/internal/text"
 	"github.com/sandboxrun/sandboxrun/policy"
 	"github.com/sandboxrun/sandboxrun/sandbox"
 )
@@ -120,7 +120,7 @@ func Run(ctx context.Context, task Task) (Result, error) {
 	case r.Status == record.Interrupted && ctx.Err() != nil:
 		return result, fmt.Errorf("%s: %w", r.Status, context.Cause(ctx))
 	}
-	return result, errors.New(safetext.Block(string(r.Status) + ": " + r.Reason))
+	return result, errors.New(text.Block(string(r.Status) + ": " + r.Reason))
 }
 
 // config checks the task as the command line checks its own.
@@ -129,7 +129,7 @@ func (t Task) config(ctx context.Context) (config agent.Config, err error) {
 	if err := p.Validate(); err != nil {
 		return config, err
 	}
-	config.Config = job.Config{
+	config.Config = run.Config{
 		Engine: t.Engine, Out: t.RunDir,
 		Options: sandbox.Options{Policy: t.Policy, Workdir: cmp.Or(t.Workdir, "."), Progress: t.tell},
 	}
@@ -156,8 +156,8 @@ func (t Task) approve(ctx context.Context, request hooks.Request) hooks.Answer {
 
 func (t Task) warn(text string) { t.tell("warning: " + text) }
 
-func (t Task) tell(text string) {
+func (t Task) tell(message string) {
 	if t.Progress != nil {
-		t.Progress(safetext.Block(text))
+		t.Progress(text.Block(message))
 	}
 }

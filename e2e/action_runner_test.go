@@ -14,7 +14,7 @@ import (
 	"github.com/goccy/go-yaml"
 	"github.com/stretchr/testify/require"
 
-	"github.com/sandboxrun/sandboxrun/internal/capped"
+	"github.com/sandboxrun/sandboxrun/internal/text"
 )
 
 // actionFile is action.yml.
@@ -135,7 +135,7 @@ func (u *user) ciScript(script string, env ...string) *invocation {
 	u.t.Helper()
 	ctx, cancel := context.WithTimeout(context.Background(), 5*deadline) // a step may compile the program
 	u.t.Cleanup(cancel)
-	i := &invocation{t: u.t, stdout: capped.NewBuffer(1 << 20), stderr: capped.NewBuffer(1 << 20)}
+	i := &invocation{t: u.t, stdout: text.NewHead(1 << 20), stderr: text.NewHead(1 << 20)}
 	file := u.write(filepath.Join(u.t.TempDir(), "step"), script)
 	i.Cmd = exec.CommandContext(ctx, "bash", "--noprofile", "--norc", "-eo", "pipefail", file)
 	i.Cmd.Dir, i.Cmd.Env, i.Cmd.WaitDelay = u.Dir, slices.Concat(u.Env, []string{"CI=true"}, env), time.Second

@@ -15,7 +15,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/sandboxrun/sandboxrun/internal/scripted"
+	"github.com/sandboxrun/sandboxrun/internal/claude/scripted"
 )
 
 func TestBatchResumesAfterAnyEnding(t *testing.T) {

@@ -9,7 +9,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/sandboxrun/sandboxrun/internal/doctor"
+	"github.com/sandboxrun/sandboxrun/internal/advise/doctor"
 )
 
 func diagnosis(i *invocation) map[string]doctor.Finding {

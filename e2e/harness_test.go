@@ -21,8 +21,8 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/sandboxrun/sandboxrun/internal/capped"
 	"github.com/sandboxrun/sandboxrun/internal/record"
+	"github.com/sandboxrun/sandboxrun/internal/text"
 	"github.com/sandboxrun/sandboxrun/verify"
 )
 
@@ -171,7 +171,7 @@ func (u *user) policy(yaml string) string {
 // host runs a program on the host, in the workdir, and returns its stdout. It must succeed.
 func (u *user) host(name string, args ...string) string {
 	u.t.Helper()
-	stderr := capped.NewBuffer(1 << 16)
+	stderr := text.NewHead(1 << 16)
 	cmd := exec.Command(name, args...)
 	cmd.Dir, cmd.Env, cmd.Stderr = u.Dir, u.Env, stderr
 	output, err := cmd.Output()
@@ -182,7 +182,7 @@ func (u *user) host(name string, args ...string) string {
 // command prepares sandboxrun. A command that starts a sandbox gets the user's
 // engine, modest limits and a run directory, unless args has its own.
 func (u *user) command(args ...string) *invocation {
-	i := &invocation{t: u.t, stdout: capped.NewBuffer(64 << 20), stderr: capped.NewBuffer(1 << 20)}
+	i := &invocation{t: u.t, stdout: text.NewHead(64 << 20), stderr: text.NewHead(1 << 20)}
 	if slices.Contains([]string{"exec", "run", "verify", "claude", "batch"}, args[0]) {
 		own := []string{args[0], "--engine", u.Engine}
 		if u.Runtime != "" {
@@ -236,7 +236,7 @@ type invocation struct {
 	Code           int
 	Stdout, Stderr string
 
-	stdout, stderr *capped.Buffer
+	stdout, stderr *text.Head
 }
 
 func (i *invocation) wait() *invocation {

@@ -16,8 +16,8 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/sandboxrun/sandboxrun/internal/capped"
 	"github.com/sandboxrun/sandboxrun/internal/record"
+	"github.com/sandboxrun/sandboxrun/internal/text"
 	"github.com/sandboxrun/sandboxrun/verify"
 )
 
@@ -50,7 +50,7 @@ network_config_dir = "%[1]s/networks"
 			"setpriv", "--clear-groups", fmt.Sprint("--reuid=", uid), fmt.Sprint("--regid=", uid),
 		}
 	}
-	socket, log := dir+"/socket", capped.NewBuffer(1<<14)
+	socket, log := dir+"/socket", text.NewHead(1<<14)
 	args := slices.Concat(launcher, []string{
 		"podman", "--root", dir + "/root", "--runroot", dir + "/run", "--storage-driver=vfs",
 		"system", "service", "--time=600", "unix://" + socket,

@@ -19,7 +19,7 @@ import (
 
 	"github.com/sandboxrun/sandboxrun/images"
 	"github.com/sandboxrun/sandboxrun/internal/claude"
-	"github.com/sandboxrun/sandboxrun/internal/scripted"
+	"github.com/sandboxrun/sandboxrun/internal/claude/scripted"
 	"github.com/sandboxrun/sandboxrun/policy"
 )
 

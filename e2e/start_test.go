@@ -15,9 +15,9 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/sandboxrun/sandboxrun/internal/evidence"
+	"github.com/sandboxrun/sandboxrun/internal/disk"
 	"github.com/sandboxrun/sandboxrun/internal/record"
-	"github.com/sandboxrun/sandboxrun/internal/scratch"
+	"github.com/sandboxrun/sandboxrun/internal/wall/evidence"
 	"github.com/sandboxrun/sandboxrun/verify"
 )
 
@@ -89,8 +89,8 @@ func TestKilledRunnerLeavesNoContainerMountOrVolume(t *testing.T) {
 func TestNextStartSweepsTheFilesOfAKilledOne(t *testing.T) {
 	t.Parallel()
 	u := newUser(t)
-	mark := u.write(evidence.NoncePrefix+scratch.Nonce(), "x")
-	canary := u.write("/tmp/"+scratch.Prefix+scratch.Nonce(), "x")
+	mark := u.write(evidence.NoncePrefix+disk.Nonce(), "x")
+	canary := u.write("/tmp/"+disk.TempPrefix+disk.Nonce(), "x")
 	i := u.sh("ls -A").exits(0)
 	assert.Empty(t, i.Stdout)
 	assert.Empty(t, i.result().ChangedFiles)

@@ -17,7 +17,7 @@ import (
 
 	"github.com/gofrs/flock"
 
-	"github.com/sandboxrun/sandboxrun/internal/dirs"
+	"github.com/sandboxrun/sandboxrun/internal/disk"
 )
 
 const (
@@ -35,7 +35,7 @@ type entry struct {
 }
 
 func newEntry(kind, name, title string) (entry, error) {
-	parent, err := dirs.Cache(kind, cacheVersion)
+	parent, err := disk.CacheDir(kind, cacheVersion)
 	return entry{dir: filepath.Join(parent, name), title: title}, err
 }
 

@@ -11,7 +11,7 @@ import (
 	"path/filepath"
 	"strings"
 
-	"github.com/sandboxrun/sandboxrun/internal/tarball"
+	"github.com/sandboxrun/sandboxrun/internal/disk/tarball"
 )
 
 const (

@@ -19,8 +19,8 @@ import (
 	"github.com/google/go-containerregistry/pkg/v1/remote/transport"
 	imagetar "github.com/google/go-containerregistry/pkg/v1/tarball"
 
-	"github.com/sandboxrun/sandboxrun/internal/safetext"
-	"github.com/sandboxrun/sandboxrun/internal/tarball"
+	"github.com/sandboxrun/sandboxrun/internal/disk/tarball"
+	"github.com/sandboxrun/sandboxrun/internal/text"
 )
 
 // Pull fetches an image from its registry, with Docker's stored logins, and
@@ -76,7 +76,7 @@ func registrySource(ref string) (source, error) {
 			remote.WithAuthFromKeychain(authn.DefaultKeychain),
 			remote.WithPlatform(v1.Platform{OS: "linux", Architecture: runtime.GOARCH}))
 		if err != nil {
-			return nil, fmt.Errorf("%s: %s", safetext.Line(err.Error()), pullAdvice(err))
+			return nil, fmt.Errorf("%s: %s", text.Line(err.Error()), pullAdvice(err))
 		}
 		return image, nil
 	}

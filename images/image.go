@@ -14,8 +14,8 @@ import (
 	v1 "github.com/google/go-containerregistry/pkg/v1"
 	"github.com/google/renameio/v2"
 
-	"github.com/sandboxrun/sandboxrun/internal/dirs"
-	"github.com/sandboxrun/sandboxrun/internal/tarball"
+	"github.com/sandboxrun/sandboxrun/internal/disk"
+	"github.com/sandboxrun/sandboxrun/internal/disk/tarball"
 )
 
 const (
@@ -106,7 +106,7 @@ func pathSource(path string) (source, error) {
 }
 
 func (s source) recordPath() (string, error) {
-	dir, err := dirs.Cache(namesKind, cacheVersion)
+	dir, err := disk.CacheDir(namesKind, cacheVersion)
 	return filepath.Join(dir, fmt.Sprintf("%x.json", sha256.Sum256([]byte(s.key)))), err
 }
 

@@ -10,7 +10,7 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/sandboxrun/sandboxrun/internal/dirs"
+	"github.com/sandboxrun/sandboxrun/internal/disk"
 )
 
 // An Item is one thing in the cache.
@@ -89,7 +89,7 @@ func prune(e entry, items []Item, all bool) ([]Item, error) {
 
 // entriesOf also returns the entries of which only a partial copy is left.
 func entriesOf(kind string) ([]entry, error) {
-	parent, err := dirs.Cache(kind, cacheVersion)
+	parent, err := disk.CacheDir(kind, cacheVersion)
 	if err != nil {
 		return nil, err
 	}
@@ -160,7 +160,7 @@ func (seen inodes) add(dir string) (size int64) {
 
 // nameRecords returns the readable records by their paths.
 func nameRecords() (map[string]nameRecord, error) {
-	dir, err := dirs.Cache(namesKind, cacheVersion)
+	dir, err := disk.CacheDir(namesKind, cacheVersion)
 	if err != nil {
 		return nil, err
 	}

@@ -9,7 +9,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/sandboxrun/sandboxrun/internal/tarball"
+	"github.com/sandboxrun/sandboxrun/internal/disk/tarball"
 )
 
 func TestBuildContextNamesTheBase(t *testing.T) {

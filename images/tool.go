@@ -10,7 +10,7 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/sandboxrun/sandboxrun/internal/safetext"
+	"github.com/sandboxrun/sandboxrun/internal/text"
 )
 
 const (
@@ -40,7 +40,7 @@ func runTool(ctx context.Context, cmd *exec.Cmd, watch func(line string)) error 
 
 	var tail []string
 	for lines := bufio.NewScanner(reader); lines.Scan(); {
-		line := safetext.Line(lines.Text())
+		line := text.Line(lines.Text())
 		watch(line)
 		tail = append(tail[max(0, len(tail)+1-toolTailLines):], line)
 	}

@@ -12,7 +12,7 @@ import (
 
 	v1 "github.com/google/go-containerregistry/pkg/v1"
 
-	"github.com/sandboxrun/sandboxrun/internal/tarball"
+	"github.com/sandboxrun/sandboxrun/internal/disk/tarball"
 )
 
 // unpack applies an image's layers to dir, which it makes.

@@ -6,5 +6,5 @@ import "embed"
 
 // GuestSource is every package that the guest imports from this module.
 //
-//go:embed guest/pid1/*.go guest/probe/*.go evidence/*.go wire/*.go tarball/*.go
+//go:embed guest/pid1/*.go guest/probe/*.go wall/evidence/*.go wall/wire/*.go disk/tarball/*.go
 var GuestSource embed.FS

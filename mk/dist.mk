@@ -13,7 +13,7 @@ test-dist:
 	scripts/as-root scripts/with-docker go test -count=1 -timeout 30m -tags dist -run '^TestDist' ./e2e
 
 docs:
-	go run ./internal/manual reference docs/commands.md
+	go run ./internal/cli/manual reference docs/commands.md
 
 vuln:
 	go run golang.org/x/vuln/cmd/govulncheck@v1.11.0 ./...

@@ -9,7 +9,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/sandboxrun/sandboxrun/internal/yamlfile"
+	"github.com/sandboxrun/sandboxrun/internal/text/yamlfile"
 )
 
 // Digest identifies the policy by its content. Comments, layout, the spelling

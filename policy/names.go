@@ -1,6 +1,6 @@
 package policy
 
-import "github.com/sandboxrun/sandboxrun/internal/spelling"
+import "github.com/sandboxrun/sandboxrun/internal/text"
 
 // Mode is one of the CLI's permission modes.
 type Mode string
@@ -19,7 +19,7 @@ var modes = []Mode{ModeDefault, ModeAcceptEdits, ModePlan, ModeDontAsk, ModeAuto
 
 // ParseMode reads a mode in any letter case. "manual" is another name for "default".
 func ParseMode(s string) (Mode, error) {
-	if spelling.Same(s, "manual") {
+	if text.SameName(s, "manual") {
 		return ModeDefault, nil
 	}
 	return choose("mode", s, modes)
@@ -73,8 +73,8 @@ func (p *Place) UnmarshalText(text []byte) (err error) {
 }
 
 func choose[S ~string](what, s string, valid []S) (S, error) {
-	if name, ok := spelling.Find(s, valid); ok {
+	if name, ok := text.FindName(s, valid); ok {
 		return name, nil
 	}
-	return "", errorf("unknown %s %q", what, s).withFix("%s", spelling.Suggest(s, valid))
+	return "", errorf("unknown %s %q", what, s).withFix("%s", text.Suggest(s, valid))
 }

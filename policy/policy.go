@@ -9,7 +9,7 @@ import (
 	"cmp"
 	"time"
 
-	"github.com/sandboxrun/sandboxrun/internal/yamlfile"
+	"github.com/sandboxrun/sandboxrun/internal/text/yamlfile"
 )
 
 // Policy mirrors the policy file. A field's zero value selects its default.

@@ -17,8 +17,8 @@ import (
 	"github.com/stretchr/testify/require"
 	"go.yaml.in/yaml/v4"
 
-	"github.com/sandboxrun/sandboxrun/internal/quantity"
-	"github.com/sandboxrun/sandboxrun/internal/yamlfile"
+	"github.com/sandboxrun/sandboxrun/internal/text"
+	"github.com/sandboxrun/sandboxrun/internal/text/yamlfile"
 )
 
 const schemaFile = "../docs/schemas/policy.schema.json"
@@ -99,7 +99,7 @@ func scalarSchema(key string, typ reflect.Type, field yamlfile.Field) *schema {
 	case typ == reflect.TypeFor[time.Duration]():
 		return &schema{Type: "string", Pattern: `^([0-9.]+ ?[a-zA-Z]+ ?)+$`}
 	case field.Size:
-		return &schema{Type: []string{"string", "integer"}, Pattern: quantity.SizePattern}
+		return &schema{Type: []string{"string", "integer"}, Pattern: text.SizePattern}
 	case strings.HasSuffix(key, ".NAME") || strings.HasSuffix(key, "args[]"):
 		return &schema{Type: []string{"string", "number", "boolean"}}
 	}

@@ -12,9 +12,9 @@ import (
 
 	"github.com/docker/go-units"
 
-	"github.com/sandboxrun/sandboxrun/internal/hostrule"
-	"github.com/sandboxrun/sandboxrun/internal/pathrule"
-	"github.com/sandboxrun/sandboxrun/internal/yamlfile"
+	"github.com/sandboxrun/sandboxrun/internal/rules/hostrule"
+	"github.com/sandboxrun/sandboxrun/internal/rules/pathrule"
+	"github.com/sandboxrun/sandboxrun/internal/text/yamlfile"
 )
 
 // Validate checks a policy that flags or Go code have changed, and respells

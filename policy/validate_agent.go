@@ -10,8 +10,8 @@ import (
 	"strings"
 
 	"github.com/sandboxrun/sandboxrun/internal/rules"
-	"github.com/sandboxrun/sandboxrun/internal/spelling"
-	"github.com/sandboxrun/sandboxrun/internal/yamlfile"
+	"github.com/sandboxrun/sandboxrun/internal/text"
+	"github.com/sandboxrun/sandboxrun/internal/text/yamlfile"
 )
 
 // maxRules bounds each list of rules and hooks: every tool call is matched against all of them.
@@ -60,7 +60,7 @@ func respell[T comparable](list *[]T, usual []T) {
 
 func oneOf[S ~string](v *validator, key string, value S, valid []S) {
 	if value != "" && !slices.Contains(valid, value) {
-		v.fail(key, spelling.Suggest(string(value), valid), "unknown value %q", value)
+		v.fail(key, text.Suggest(string(value), valid), "unknown value %q", value)
 	}
 }
 

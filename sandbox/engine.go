@@ -4,8 +4,8 @@ import (
 	"context"
 	"io"
 
-	"github.com/sandboxrun/sandboxrun/internal/evidence"
-	"github.com/sandboxrun/sandboxrun/internal/layer"
+	"github.com/sandboxrun/sandboxrun/internal/disk/layer"
+	"github.com/sandboxrun/sandboxrun/internal/wall/evidence"
 )
 
 // Engine makes containers. The packages docker and oci implement it; pass one

@@ -8,8 +8,8 @@ import (
 	"sync"
 
 	"github.com/sandboxrun/sandboxrun/internal/egress"
-	"github.com/sandboxrun/sandboxrun/internal/hostrule"
 	"github.com/sandboxrun/sandboxrun/internal/record"
+	"github.com/sandboxrun/sandboxrun/internal/rules/hostrule"
 )
 
 // maxHints keeps a process that asks for many hosts from burying the summary.

@@ -11,9 +11,9 @@ import (
 	"time"
 
 	"github.com/sandboxrun/sandboxrun/internal/egress"
-	"github.com/sandboxrun/sandboxrun/internal/hostnet"
-	"github.com/sandboxrun/sandboxrun/internal/hostrule"
-	"github.com/sandboxrun/sandboxrun/internal/wire"
+	"github.com/sandboxrun/sandboxrun/internal/egress/hostnet"
+	"github.com/sandboxrun/sandboxrun/internal/rules/hostrule"
+	"github.com/sandboxrun/sandboxrun/internal/wall/wire"
 	"github.com/sandboxrun/sandboxrun/policy"
 )
 

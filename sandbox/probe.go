@@ -13,12 +13,12 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"github.com/sandboxrun/sandboxrun/internal/canary"
-	"github.com/sandboxrun/sandboxrun/internal/capped"
-	"github.com/sandboxrun/sandboxrun/internal/cgroup"
-	"github.com/sandboxrun/sandboxrun/internal/evidence"
-	"github.com/sandboxrun/sandboxrun/internal/sentry"
-	"github.com/sandboxrun/sandboxrun/internal/wire"
+	"github.com/sandboxrun/sandboxrun/internal/text"
+	"github.com/sandboxrun/sandboxrun/internal/wall/canary"
+	"github.com/sandboxrun/sandboxrun/internal/wall/cgroup"
+	"github.com/sandboxrun/sandboxrun/internal/wall/evidence"
+	"github.com/sandboxrun/sandboxrun/internal/wall/sentry"
+	"github.com/sandboxrun/sandboxrun/internal/wall/wire"
 	"github.com/sandboxrun/sandboxrun/verify"
 )
 
@@ -134,7 +134,7 @@ func (v *Verified) runProbe(ctx context.Context) (evidence.Observation, error) {
 	if err != nil {
 		return evidence.Observation{}, err
 	}
-	stdout, stderr := capped.NewBuffer(evidence.MaxObservation+1), capped.NewBuffer(1000)
+	stdout, stderr := text.NewHead(evidence.MaxObservation+1), text.NewHead(1000)
 	// From the root, so that it also starts where the workdir is out of reach.
 	probe := Command{Args: []string{Guest, "probe"}, Stdin: bytes.NewReader(input), Stdout: stdout, Stderr: stderr}
 	code, err := v.run(ctx, probe, "/")

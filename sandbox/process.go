@@ -8,7 +8,7 @@ import (
 	"io"
 	"syscall"
 
-	"github.com/sandboxrun/sandboxrun/internal/wire"
+	"github.com/sandboxrun/sandboxrun/internal/wall/wire"
 )
 
 // Command is a process to start in the sandbox's workdir.

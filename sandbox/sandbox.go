@@ -8,8 +8,8 @@ import (
 	"errors"
 	"strings"
 
-	"github.com/sandboxrun/sandboxrun/internal/evidence"
-	"github.com/sandboxrun/sandboxrun/internal/launch"
+	"github.com/sandboxrun/sandboxrun/internal/wall/evidence"
+	"github.com/sandboxrun/sandboxrun/internal/workspace/launch"
 	"github.com/sandboxrun/sandboxrun/policy"
 	"github.com/sandboxrun/sandboxrun/verify"
 )

@@ -7,7 +7,7 @@ import (
 	"io"
 	"strings"
 
-	"github.com/sandboxrun/sandboxrun/internal/capped"
+	"github.com/sandboxrun/sandboxrun/internal/text"
 )
 
 // SetUp runs the policy's setup.run, if it has one, with the hosts of
@@ -41,7 +41,7 @@ func (v *Verified) SetUp(ctx context.Context, output io.Writer) (code int, err e
 }
 
 func (v *Verified) tidy(ctx context.Context) error {
-	removed, complaint := capped.NewBuffer(1000), capped.NewBuffer(1000)
+	removed, complaint := text.NewHead(1000), text.NewHead(1000)
 	code, err := v.Run(ctx, Command{Args: []string{Guest, "tidy"}, Stdout: removed, Stderr: complaint})
 	if err != nil {
 		return err

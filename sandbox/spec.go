@@ -8,8 +8,8 @@ import (
 	"strings"
 	"syscall"
 
-	"github.com/sandboxrun/sandboxrun/internal/evidence"
-	"github.com/sandboxrun/sandboxrun/internal/layer"
+	"github.com/sandboxrun/sandboxrun/internal/disk/layer"
+	"github.com/sandboxrun/sandboxrun/internal/wall/evidence"
 	"github.com/sandboxrun/sandboxrun/internal/workspace"
 )
 

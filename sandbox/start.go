@@ -13,12 +13,12 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/sandboxrun/sandboxrun/images"
-	"github.com/sandboxrun/sandboxrun/internal/canary"
-	"github.com/sandboxrun/sandboxrun/internal/dirs"
-	"github.com/sandboxrun/sandboxrun/internal/evidence"
+	"github.com/sandboxrun/sandboxrun/internal"
+	"github.com/sandboxrun/sandboxrun/internal/disk"
 	"github.com/sandboxrun/sandboxrun/internal/guest"
-	"github.com/sandboxrun/sandboxrun/internal/version"
-	"github.com/sandboxrun/sandboxrun/internal/wire"
+	"github.com/sandboxrun/sandboxrun/internal/wall/canary"
+	"github.com/sandboxrun/sandboxrun/internal/wall/evidence"
+	"github.com/sandboxrun/sandboxrun/internal/wall/wire"
 	"github.com/sandboxrun/sandboxrun/internal/workspace"
 	"github.com/sandboxrun/sandboxrun/policy"
 	"github.com/sandboxrun/sandboxrun/verify"
@@ -43,7 +43,7 @@ func Start(ctx context.Context, engine Engine, options Options) (*Verified, erro
 	v := &Verified{options: options, identity: verify.Sandbox{
 		Image:        cmp.Or(options.Policy.Image, images.Default),
 		PolicyDigest: options.Policy.Digest(),
-		Sandboxrun:   version.String(),
+		Sandboxrun:   internal.Version(),
 	}}
 	if err := v.planNetwork(); err != nil {
 		return nil, err
@@ -100,7 +100,7 @@ func (v *Verified) start(ctx context.Context, engine Engine) error {
 func (v *Verified) prepareWorkdir(ctx context.Context, engine Engine) (err error) {
 	o := &v.options
 	if o.RunDir == "" {
-		runs, err := dirs.State("runs")
+		runs, err := disk.StateDir("runs")
 		if err != nil {
 			return err
 		}

@@ -10,10 +10,10 @@ import (
 
 	"github.com/docker/go-units"
 
-	"github.com/sandboxrun/sandboxrun/internal/canary"
-	"github.com/sandboxrun/sandboxrun/internal/cgroup"
-	"github.com/sandboxrun/sandboxrun/internal/evidence"
-	"github.com/sandboxrun/sandboxrun/internal/wire"
+	"github.com/sandboxrun/sandboxrun/internal/wall/canary"
+	"github.com/sandboxrun/sandboxrun/internal/wall/cgroup"
+	"github.com/sandboxrun/sandboxrun/internal/wall/evidence"
+	"github.com/sandboxrun/sandboxrun/internal/wall/wire"
 	"github.com/sandboxrun/sandboxrun/internal/workspace"
 	"github.com/sandboxrun/sandboxrun/verify"
 )

@@ -50,7 +50,7 @@ for arch in amd64 arm64; do
 	GOOS=linux GOARCH=$arch go build -trimpath -buildvcs=false -ldflags '-s -w' -o "internal/guest/prebuilt/$arch" "$guest"
 done
 
-go run ./internal/manual release "$stage/common"
+go run ./internal/cli/manual release "$stage/common"
 cp -R LICENSE README.md docs "$stage/common"
 
 mkdir -p "$dist"
@@ -60,7 +60,7 @@ for target in $targets; do
 	name=sandboxrun_${version#v}_${GOOS}_$GOARCH
 	echo "$dist/$name.tar.gz"
 	cp -R "$stage/common" "$stage/$name"
-	go build -trimpath -buildvcs=false -tags release -ldflags "-s -w -X $module/internal/version.release=$version" \
+	go build -trimpath -buildvcs=false -tags release -ldflags "-s -w -X $module/internal.release=$version" \
 		-o "$stage/$name/sandboxrun" ./cmd/sandboxrun
 	notices >"$stage/$name/THIRD_PARTY_NOTICES"
 	tar -C "$stage" --sort=name --owner=0 --group=0 --numeric-owner --mode=u+w,go-w,a+rX --mtime="@$SOURCE_DATE_EPOCH" \

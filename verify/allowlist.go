@@ -1,6 +1,6 @@
 package verify
 
-import "github.com/sandboxrun/sandboxrun/internal/evidence"
+import "github.com/sandboxrun/sandboxrun/internal/wall/evidence"
 
 var allowlistChecks = []check{
 	{

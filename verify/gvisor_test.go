@@ -5,7 +5,7 @@ import (
 
 	"github.com/stretchr/testify/assert"
 
-	"github.com/sandboxrun/sandboxrun/internal/evidence"
+	"github.com/sandboxrun/sandboxrun/internal/wall/evidence"
 )
 
 // No flag or bundle makes the real runsc fail these, so the evidence is edited.

@@ -10,7 +10,7 @@ import (
 	"github.com/stretchr/testify/require"
 	"pgregory.net/rapid"
 
-	"github.com/sandboxrun/sandboxrun/internal/evidence"
+	"github.com/sandboxrun/sandboxrun/internal/wall/evidence"
 )
 
 // A probe that saw nothing has shown nothing. Only kernel.engine judges the

@@ -3,7 +3,7 @@ package verify
 import (
 	"strconv"
 
-	"github.com/sandboxrun/sandboxrun/internal/evidence"
+	"github.com/sandboxrun/sandboxrun/internal/wall/evidence"
 )
 
 // ruleChecks has one check for each rule that has mounts.

@@ -4,7 +4,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/sandboxrun/sandboxrun/internal/evidence"
+	"github.com/sandboxrun/sandboxrun/internal/wall/evidence"
 )
 
 // scene is the evidence, with what several checks need parsed once.

@@ -6,7 +6,7 @@ import (
 	"os"
 
 	"github.com/sandboxrun/sandboxrun/internal/cli"
-	_ "github.com/sandboxrun/sandboxrun/internal/headroom"
+	_ "github.com/sandboxrun/sandboxrun/internal/cli/headroom"
 )
 
 func main() {

@@ -73,7 +73,7 @@ type ran struct {
 	*fakeRunner
 }
 
-func run(ctx context.Context, t *testing.T, c Config, p play) ran {
+func runBatch(ctx context.Context, t *testing.T, c Config, p play) ran {
 	t.Helper()
 	b, err := Open(c)
 	require.NoError(t, err)
@@ -107,7 +107,7 @@ func grow(_ context.Context, a Attempt) (record.Result, string, error) {
 func TestAttemptsKeepTheirEditsAndHearWhatFailed(t *testing.T) {
 	c := config(t, "Fix it.")
 	var prompts []string
-	r := run(t.Context(), t, c, func(ctx context.Context, a Attempt) (record.Result, string, error) {
+	r := runBatch(t.Context(), t, c, func(ctx context.Context, a Attempt) (record.Result, string, error) {
 		prompts = append(prompts, a.Prompt)
 		return grow(ctx, a)
 	})
@@ -121,15 +121,15 @@ func TestAttemptsKeepTheirEditsAndHearWhatFailed(t *testing.T) {
 
 func TestOnlyAFailedGateIsRepeatedAndOnlyWhileItChanges(t *testing.T) {
 	c := config(t, "gate_failed", "timeout", "out_of_memory", "setup_failed", "success")
-	r := run(t.Context(), t, c, asPrompted)
+	r := runBatch(t.Context(), t, c, asPrompted)
 	assert.Equal(t, []string{"a", "a", "b", "c", "d", "e"}, r.started)
 	assert.Contains(t, r.Summary.Tasks[0].Reason, "changed nothing")
 	assert.Equal(t, 1, r.ExitCode)
 	assert.Empty(t, r.Summary.Stopped)
 
-	assert.Equal(t, []string{"d"}, run(t.Context(), t, c, asPrompted).started, "only the set-up, which is free, runs again")
+	assert.Equal(t, []string{"d"}, runBatch(t.Context(), t, c, asPrompted).started, "only the set-up, which is free, runs again")
 	c.RetryFailed = true
-	r = run(t.Context(), t, c, succeed)
+	r = runBatch(t.Context(), t, c, succeed)
 	assert.Equal(t, []string{"a", "b", "c", "d"}, r.started)
 	assert.Equal(t, 0, r.ExitCode)
 	assert.Equal(t, 1, r.Summary.Tasks[0].Attempts)
@@ -137,36 +137,36 @@ func TestOnlyAFailedGateIsRepeatedAndOnlyWhileItChanges(t *testing.T) {
 
 func TestAChangedTaskRunsAgain(t *testing.T) {
 	c := config(t, "1", "2", "3", "4")
-	run(t.Context(), t, c, succeed)
+	runBatch(t.Context(), t, c, succeed)
 	c.Tasks[0].Prompt, c.Tasks[1].Gate.Run, c.Tasks[2].Attempts = "other", "make", 9
 	b, err := Open(c)
 	require.NoError(t, err)
 	assert.Equal(t, Counts{Total: 4, Succeeded: 2, Earlier: 2, Changed: 2}, b.Progress().Counts)
 	require.NoError(t, b.Close())
-	assert.Equal(t, []string{"a", "b"}, run(t.Context(), t, c, succeed).started)
+	assert.Equal(t, []string{"a", "b"}, runBatch(t.Context(), t, c, succeed).started)
 
 	c.Policy = &policy.Policy{Image: "other"}
 	stopped, cancel := context.WithCancel(t.Context())
 	cancel()
-	assert.Zero(t, run(stopped, t, c, succeed).Summary.Count(record.Success), "old results do not pass for the new tasks'")
+	assert.Zero(t, runBatch(stopped, t, c, succeed).Summary.Count(record.Success), "old results do not pass for the new tasks'")
 }
 
 func TestRaisingTheBatchsLimitsKeepsItsResults(t *testing.T) {
 	c := config(t, "success", "timeout", "success")
-	run(t.Context(), t, c, asPrompted)
+	runBatch(t.Context(), t, c, asPrompted)
 	c.Policy = &policy.Policy{Limits: policy.Limits{CPUs: 1}, Agent: policy.Agent{MaxTurns: 9, MaxBudgetUSD: 9, MaxTokens: 9}}
 	c.Tasks[2].MaxTurns, c.RetryFailed = 5, true
-	assert.Equal(t, []string{"b", "c"}, run(t.Context(), t, c, succeed).started)
+	assert.Equal(t, []string{"b", "c"}, runBatch(t.Context(), t, c, succeed).started)
 }
 
 func TestNoDamagedFilePassesForAResult(t *testing.T) {
 	c := config(t, "1", "2", "3", "4", "5")
-	run(t.Context(), t, c, succeed)
+	runBatch(t.Context(), t, c, succeed)
 	require.NoError(t, os.Truncate(filepath.Join(c.Out, "a", record.ResultFile), 40))
 	require.NoError(t, os.Remove(filepath.Join(c.Out, "b", record.PatchFile)))
 	require.NoError(t, os.Truncate(filepath.Join(c.Out, "c", stampFile), 5))
 	require.NoError(t, os.Truncate(filepath.Join(c.Out, record.SummaryFile), 5))
-	assert.Equal(t, []string{"a", "b", "c"}, run(t.Context(), t, c, succeed).started)
+	assert.Equal(t, []string{"a", "b", "c"}, runBatch(t.Context(), t, c, succeed).started)
 }
 
 func TestResumeGoesOnFromTheLastWholeAttempt(t *testing.T) {
@@ -175,7 +175,7 @@ func TestResumeGoesOnFromTheLastWholeAttempt(t *testing.T) {
 		"full disk": func(*record.Result) error { return syscall.ENOSPC },
 	} {
 		c := config(t, "Fix it.")
-		r := run(t.Context(), t, c, func(ctx context.Context, a Attempt) (record.Result, string, error) {
+		r := runBatch(t.Context(), t, c, func(ctx context.Context, a Attempt) (record.Result, string, error) {
 			result, patch, err := grow(ctx, a)
 			if a.Seed != "" {
 				err = cut(&result)
@@ -184,7 +184,7 @@ func TestResumeGoesOnFromTheLastWholeAttempt(t *testing.T) {
 		})
 		assert.Equal(t, []record.Status{record.Interrupted}, r.statuses(), name)
 
-		r = run(t.Context(), t, c, grow)
+		r = runBatch(t.Context(), t, c, grow)
 		assert.Len(t, r.started, 2, name)
 		assert.Equal(t, []record.Status{record.Success}, r.statuses(), name)
 	}
@@ -193,10 +193,10 @@ func TestResumeGoesOnFromTheLastWholeAttempt(t *testing.T) {
 func TestResumeBetweenArchiveAndStamp(t *testing.T) {
 	c := config(t, "Fix it.")
 	c.Tasks[0].Attempts = 1
-	run(t.Context(), t, c, grow)
+	runBatch(t.Context(), t, c, grow)
 	require.NoError(t, (&attempt{dir: filepath.Join(c.Out, "a")}).moveTo(filepath.Join(c.Out, stateDir, "a", "1")))
 	c.Tasks[0].Attempts = 3
-	assert.Len(t, run(t.Context(), t, c, grow).started, 2)
+	assert.Len(t, runBatch(t.Context(), t, c, grow).started, 2)
 }
 
 func TestWhatWouldFailEveryTaskStopsTheBatch(t *testing.T) {
@@ -207,7 +207,7 @@ func TestWhatWouldFailEveryTaskStopsTheBatch(t *testing.T) {
 		c := config(t, "waits", "fatal", "never")
 		c.Jobs = 2
 		waiting := make(chan struct{})
-		r := run(t.Context(), t, c, func(ctx context.Context, a Attempt) (record.Result, string, error) {
+		r := runBatch(t.Context(), t, c, func(ctx context.Context, a Attempt) (record.Result, string, error) {
 			if a.Prompt == "fatal" {
 				<-waiting
 				return fatal, "", nil
@@ -219,26 +219,26 @@ func TestWhatWouldFailEveryTaskStopsTheBatch(t *testing.T) {
 		assert.Equal(t, code, r.ExitCode)
 		assert.Equal(t, []record.Status{record.Interrupted, fatal.Status, record.NotStarted}, r.statuses())
 		assert.Equal(t, "the batch stopped during this attempt", r.Summary.Tasks[0].Reason)
-		assert.Len(t, run(t.Context(), t, c, succeed).started, 3)
+		assert.Len(t, runBatch(t.Context(), t, c, succeed).started, 3)
 	}
 }
 
 func TestBudgetCountsEarlierInvocations(t *testing.T) {
 	c := config(t, "1", "2", "3")
 	c.BudgetUSD = 2
-	r := run(t.Context(), t, c, succeed)
+	r := runBatch(t.Context(), t, c, succeed)
 	assert.Equal(t, []record.Status{record.Success, record.Success, record.NotStarted}, r.statuses())
 	assert.Contains(t, r.Summary.Stopped, "--batch-budget-usd")
 	assert.Equal(t, 1, r.ExitCode)
-	assert.Empty(t, run(t.Context(), t, c, succeed).started)
+	assert.Empty(t, runBatch(t.Context(), t, c, succeed).started)
 	c.BudgetUSD = 3
-	assert.Equal(t, 0, run(t.Context(), t, c, succeed).ExitCode)
+	assert.Equal(t, 0, runBatch(t.Context(), t, c, succeed).ExitCode)
 }
 
 func TestTasksOfOneWorkdirRunTogether(t *testing.T) {
 	c := config(t, "1", "2", "3")
 	c.Tasks[1].Workdir = "/other"
-	r := run(t.Context(), t, c, succeed)
+	r := runBatch(t.Context(), t, c, succeed)
 	assert.Equal(t, []string{"a", "c", "b"}, r.started)
 	assert.Equal(t, []string{"/w", "/other"}, r.released)
 }

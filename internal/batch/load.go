@@ -15,7 +15,7 @@ import (
 	"github.com/docker/go-units"
 
 	"github.com/sandboxrun/sandboxrun/internal/record"
-	"github.com/sandboxrun/sandboxrun/internal/yamlfile"
+	"github.com/sandboxrun/sandboxrun/internal/text/yamlfile"
 	"github.com/sandboxrun/sandboxrun/policy"
 )
 

@@ -9,9 +9,9 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/sandboxrun/sandboxrun/internal/agent"
-	"github.com/sandboxrun/sandboxrun/internal/job"
 	"github.com/sandboxrun/sandboxrun/internal/record"
+	"github.com/sandboxrun/sandboxrun/internal/run"
+	"github.com/sandboxrun/sandboxrun/internal/run/agent"
 	"github.com/sandboxrun/sandboxrun/internal/workspace"
 )
 
@@ -56,7 +56,7 @@ func (s *Sandboxes) Run(ctx context.Context, a Attempt) (*record.Result, error) 
 
 // unusable says why a job's records must not end its task. Any other fault may
 // be the agent's doing, and so must fail that task alone.
-func unusable(j *job.Job) error {
+func unusable(j *run.Job) error {
 	switch {
 	case j.Dir == nil:
 		return j.Err

@@ -7,9 +7,9 @@ import (
 	"os"
 	"path/filepath"
 
-	"github.com/sandboxrun/sandboxrun/internal/job"
 	"github.com/sandboxrun/sandboxrun/internal/record"
-	"github.com/sandboxrun/sandboxrun/internal/redact"
+	"github.com/sandboxrun/sandboxrun/internal/record/redact"
+	"github.com/sandboxrun/sandboxrun/internal/run"
 	"github.com/sandboxrun/sandboxrun/internal/workspace"
 )
 
@@ -52,7 +52,7 @@ func (s *Sandboxes) setUp(ctx context.Context, workdir string, taken *snapshot) 
 	config.Options.Workdir, config.Options.Internal.Base = workdir, taken.base.ForSetup()
 	taken.home = taken.base.HomeFile()
 
-	r := job.SetUpOnce(ctx, config, taken.home).Result
+	r := run.SetUpOnce(ctx, config, taken.home).Result
 	if r.Status == record.Success {
 		return nil
 	}

@@ -4,7 +4,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/sandboxrun/sandboxrun/internal/jsonedit"
+	"github.com/sandboxrun/sandboxrun/internal/text/jsonedit"
 )
 
 // The keywords of draft 7, by what their values hold.

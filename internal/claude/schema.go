@@ -11,7 +11,7 @@ import (
 
 	"github.com/santhosh-tekuri/jsonschema/v6"
 
-	"github.com/sandboxrun/sandboxrun/internal/jsonedit"
+	"github.com/sandboxrun/sandboxrun/internal/text/jsonedit"
 )
 
 // maxSchema stays below Linux's limit of 128 KiB for one argument.

@@ -5,8 +5,8 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/sandboxrun/sandboxrun/internal/jsonedit"
 	"github.com/sandboxrun/sandboxrun/internal/rules"
+	"github.com/sandboxrun/sandboxrun/internal/text/jsonedit"
 )
 
 // OutputTool is the tool with which the model hands in structured output.

@@ -13,9 +13,9 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/sandboxrun/sandboxrun/internal/job"
 	"github.com/sandboxrun/sandboxrun/internal/record"
-	"github.com/sandboxrun/sandboxrun/internal/safetext"
+	"github.com/sandboxrun/sandboxrun/internal/run"
+	"github.com/sandboxrun/sandboxrun/internal/text"
 	"github.com/sandboxrun/sandboxrun/internal/workspace"
 	"github.com/sandboxrun/sandboxrun/internal/workspace/patch"
 )
@@ -64,7 +64,7 @@ of the task file. Those that conflict are named and left out, and the exit code 
 		if *reverse {
 			slices.Reverse(steps)
 		}
-		return applyAll(job.OnSignals(cmd.Context()), cmd.OutOrStdout(), steps, *reverse)
+		return applyAll(run.OnSignals(cmd.Context()), cmd.OutOrStdout(), steps, *reverse)
 	}
 	return cmd
 }
@@ -189,7 +189,7 @@ func applyAll(ctx context.Context, out io.Writer, steps []applyStep, reverse boo
 		default:
 			line = fmt.Sprintf("%s %s: %s", done, step.workdir, firstFew(changed))
 		}
-		fmt.Fprintln(out, safetext.Line(step.name+": "+line))
+		fmt.Fprintln(out, text.Line(step.name+": "+line))
 	}
 	switch {
 	case len(failed) == 0:

@@ -14,13 +14,13 @@ import (
 	"github.com/google/renameio/v2"
 	"github.com/spf13/cobra"
 
-	"github.com/sandboxrun/sandboxrun/internal/agent"
 	"github.com/sandboxrun/sandboxrun/internal/batch"
-	"github.com/sandboxrun/sandboxrun/internal/dirs"
+	"github.com/sandboxrun/sandboxrun/internal/disk"
 	"github.com/sandboxrun/sandboxrun/internal/gateway"
-	"github.com/sandboxrun/sandboxrun/internal/job"
 	"github.com/sandboxrun/sandboxrun/internal/record"
-	"github.com/sandboxrun/sandboxrun/internal/report"
+	"github.com/sandboxrun/sandboxrun/internal/record/report"
+	"github.com/sandboxrun/sandboxrun/internal/run"
+	"github.com/sandboxrun/sandboxrun/internal/run/agent"
 )
 
 func init() { commands = append(commands, batchCommand) }
@@ -70,7 +70,7 @@ the patches.`,
 		if err != nil {
 			return err
 		}
-		return runBatch(job.OnSignals(cmd.Context()), config, shared, f.asJSON)
+		return runBatch(run.OnSignals(cmd.Context()), config, shared, f.asJSON)
 	}
 	return cmd
 }
@@ -114,7 +114,7 @@ func (f *batchFlags) batchConfig(ctx context.Context, path string, shared *agent
 func defaultBatchDir(path, workdir string, shard record.Shard) (string, error) {
 	path, pathErr := filepath.Abs(path)
 	workdir, workdirErr := filepath.Abs(workdir)
-	parent, err := dirs.State("batches")
+	parent, err := disk.StateDir("batches")
 	key := sha256.Sum256(fmt.Appendf(nil, "%q %q %d/%d", path, workdir, shard.Index, shard.Count))
 	return filepath.Join(parent, fmt.Sprintf("%.40s-%.6x", filepath.Base(path), key)), errors.Join(pathErr, workdirErr, err)
 }

@@ -12,7 +12,7 @@ import (
 	"github.com/sandboxrun/sandboxrun/internal/batch"
 	"github.com/sandboxrun/sandboxrun/internal/gateway"
 	"github.com/sandboxrun/sandboxrun/internal/record"
-	"github.com/sandboxrun/sandboxrun/internal/safetext"
+	"github.com/sandboxrun/sandboxrun/internal/text"
 )
 
 const (
@@ -97,7 +97,7 @@ func (v *batchView) event(e batch.Event) {
 	}
 	switch {
 	case e.Kind == batch.Note:
-		v.print("sandboxrun: " + safetext.Block(e.Text))
+		v.print("sandboxrun: " + text.Block(e.Text))
 	case e.Kind == batch.Started && !v.live:
 		v.print(line + ": started")
 	case e.Kind == batch.Ended:
@@ -106,7 +106,7 @@ func (v *batchView) event(e batch.Event) {
 		if t.Reason != "" {
 			line += fmt.Sprintf(": %.*s", progressWidth, oneLine(t.Reason))
 		}
-		v.print(safetext.Line(line))
+		v.print(text.Line(line))
 	}
 }
 
@@ -149,7 +149,7 @@ func progressTable(p batch.Progress, pause time.Duration, rows int) []string {
 	var table []string
 	row := func(id, attempt, since, doing string) {
 		line := fmt.Sprintf("%-*.*s  %-7s  %6s  %.*s", width, width, id, attempt, since, progressWidth, doing)
-		table = append(table, safetext.Line(line))
+		table = append(table, text.Line(line))
 	}
 	if len(shown) > 0 {
 		row("TASK", "ATTEMPT", "TIME", "DOING")

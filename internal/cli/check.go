@@ -12,8 +12,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/sandboxrun/sandboxrun/internal/lint"
-	"github.com/sandboxrun/sandboxrun/internal/safetext"
+	"github.com/sandboxrun/sandboxrun/internal/advise/lint"
+	"github.com/sandboxrun/sandboxrun/internal/text"
 	"github.com/sandboxrun/sandboxrun/policy"
 )
 
@@ -46,7 +46,7 @@ The exit code is 1 if there is an error, and 0 if there are only warnings.`,
 				return err
 			}
 			if asJSON {
-				err = safetext.WriteJSON(cmd.OutOrStdout(), result)
+				err = text.WriteJSON(cmd.OutOrStdout(), result)
 			} else {
 				err = result.print(cmd.OutOrStdout(), args[0])
 			}
@@ -123,16 +123,16 @@ func (c *checked) print(w io.Writer, file string) error {
 		}
 		fmt.Fprintf(table, "%s: %s\n", layer, layer.Holds())
 		for _, r := range rules {
-			fmt.Fprintf(table, "  %s\t%s\n", r.Key, safetext.Line(r.Rule))
+			fmt.Fprintf(table, "  %s\t%s\n", r.Key, text.Line(r.Rule))
 		}
 		fmt.Fprintln(table)
 	}
 	for _, f := range c.Findings {
 		fmt.Fprintf(table, "%s: line %d: %s: %s\n  fix: %s\n",
-			safetext.Line(file), f.Line, f.Severity, safetext.Line(f.Message), safetext.Line(f.Fix))
+			text.Line(file), f.Line, f.Severity, text.Line(f.Message), text.Line(f.Fix))
 	}
 	if len(c.Findings) == 0 {
-		fmt.Fprintf(table, "%s: no mistakes found\n", safetext.Line(file))
+		fmt.Fprintf(table, "%s: no mistakes found\n", text.Line(file))
 	}
 	return table.Flush()
 }

@@ -14,11 +14,11 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/sandboxrun/sandboxrun/images"
-	"github.com/sandboxrun/sandboxrun/internal/agent"
-	"github.com/sandboxrun/sandboxrun/internal/caller"
-	"github.com/sandboxrun/sandboxrun/internal/conversation"
-	"github.com/sandboxrun/sandboxrun/internal/job"
+	"github.com/sandboxrun/sandboxrun/internal/claude/conversation"
 	"github.com/sandboxrun/sandboxrun/internal/record"
+	"github.com/sandboxrun/sandboxrun/internal/run"
+	"github.com/sandboxrun/sandboxrun/internal/run/agent"
+	"github.com/sandboxrun/sandboxrun/internal/run/caller"
 	"github.com/sandboxrun/sandboxrun/sandbox"
 )
 
@@ -89,7 +89,7 @@ func runClaude(ctx context.Context, flags *sandboxFlags, shim string, args []str
 	for _, note := range request.Notes {
 		warn(note)
 	}
-	j, err := request.Run(job.OnSignals(ctx), config)
+	j, err := request.Run(run.OnSignals(ctx), config)
 	if j == nil {
 		return err
 	}
@@ -130,7 +130,7 @@ func chooseConversation(request *caller.Request, config agent.Config) (*conversa
 
 // endClaude says what the CLI could not. The reason comes last, since an SDK
 // puts the end of stderr in its error.
-func endClaude(j *job.Job, options sandbox.Options, interactive bool, printErr error) error {
+func endClaude(j *run.Job, options sandbox.Options, interactive bool, printErr error) error {
 	r := j.Result
 	for _, warning := range r.Warnings {
 		warn(warning)

@@ -7,11 +7,11 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/sandboxrun/sandboxrun/internal/claude/scripted"
 	"github.com/sandboxrun/sandboxrun/internal/demo"
-	"github.com/sandboxrun/sandboxrun/internal/dirs"
-	"github.com/sandboxrun/sandboxrun/internal/job"
+	"github.com/sandboxrun/sandboxrun/internal/disk"
 	"github.com/sandboxrun/sandboxrun/internal/record"
-	"github.com/sandboxrun/sandboxrun/internal/scripted"
+	"github.com/sandboxrun/sandboxrun/internal/run"
 )
 
 func init() { commands = append(commands, demoCommand) }
@@ -51,14 +51,14 @@ in the state directory, and stays there.`,
 		say("demo with a SCRIPTED model: its tokens and cost are made up. The CLI and the sandbox are real.")
 		say("project: " + flags.workdir)
 		say("task: " + demo.Prompt)
-		return runTask(job.OnSignals(cmd.Context()), config, demo.Prompt, false, false)
+		return runTask(run.OnSignals(cmd.Context()), config, demo.Prompt, false, false)
 	}
 	return cmd
 }
 
 // stageDemo writes the demo's files and points the flags at them.
 func stageDemo(flags *sandboxFlags) error {
-	demos, err := dirs.State("demos")
+	demos, err := disk.StateDir("demos")
 	if err != nil {
 		return err
 	}

@@ -9,10 +9,10 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/sandboxrun/sandboxrun/internal/doctor"
-	"github.com/sandboxrun/sandboxrun/internal/job"
+	"github.com/sandboxrun/sandboxrun/internal/advise/doctor"
 	"github.com/sandboxrun/sandboxrun/internal/record"
-	"github.com/sandboxrun/sandboxrun/internal/safetext"
+	"github.com/sandboxrun/sandboxrun/internal/run"
+	"github.com/sandboxrun/sandboxrun/internal/text"
 )
 
 func init() { commands = append(commands, doctorCommand) }
@@ -33,7 +33,7 @@ The exit code is 1 if no sandbox can start. A warning does not change it.`,
 	cmd.Flags().StringVar(&options.Image, "image", "", "the `REF` of the image to start")
 	asJSON := cmd.Flags().Bool("json", false, "print the findings as JSON")
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
-		ctx := job.OnSignals(cmd.Context())
+		ctx := run.OnSignals(cmd.Context())
 		findings, err := doctor.Examine(ctx, options)
 		if err != nil {
 			return err
@@ -56,11 +56,11 @@ func printDiagnosis(findings []doctor.Finding, asJSON bool) error {
 			Findings []doctor.Finding `json:"findings"`
 		}{1, findings})
 	}
-	var text strings.Builder
+	var message strings.Builder
 	for _, f := range findings {
-		detail := strings.ReplaceAll(safetext.Block(f.Detail), "\n", fmt.Sprintf("\n%26s", ""))
-		fmt.Fprintf(&text, "%-8s %-16s %s\n", f.Status, f.Check, detail)
+		detail := strings.ReplaceAll(text.Block(f.Detail), "\n", fmt.Sprintf("\n%26s", ""))
+		fmt.Fprintf(&message, "%-8s %-16s %s\n", f.Status, f.Check, detail)
 	}
-	_, err := os.Stdout.WriteString(text.String())
+	_, err := os.Stdout.WriteString(message.String())
 	return err
 }

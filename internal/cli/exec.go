@@ -10,9 +10,9 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/sandboxrun/sandboxrun/internal/job"
 	"github.com/sandboxrun/sandboxrun/internal/record"
-	"github.com/sandboxrun/sandboxrun/internal/terminal"
+	"github.com/sandboxrun/sandboxrun/internal/run"
+	"github.com/sandboxrun/sandboxrun/internal/run/terminal"
 	"github.com/sandboxrun/sandboxrun/sandbox"
 )
 
@@ -40,7 +40,7 @@ the agent.`,
 		if err != nil {
 			return err
 		}
-		j := job.Run(job.OnSignals(cmd.Context()), config, func(ctx context.Context, j *job.Job) error {
+		j := run.Do(run.OnSignals(cmd.Context()), config, func(ctx context.Context, j *run.Job) error {
 			run := runPiped
 			if terminal.Present() {
 				run = terminal.Run
@@ -68,7 +68,7 @@ func runPiped(ctx context.Context, start terminal.Starter, command sandbox.Comma
 	}
 	defer context.AfterFunc(ctx, func() {
 		signal := syscall.SIGTERM
-		if errors.Is(context.Cause(ctx), job.ErrInterrupted) {
+		if errors.Is(context.Cause(ctx), run.ErrInterrupted) {
 			signal = syscall.SIGINT
 		}
 		_ = process.Signal(signal)
@@ -87,7 +87,7 @@ func exitedWith(code int) string { return fmt.Sprintf("the command exited with c
 
 // endExec says only what the command itself could not, and exits as it did
 // unless the run ended for another reason.
-func endExec(j *job.Job, onCopy bool) error {
+func endExec(j *run.Job, onCopy bool) error {
 	r := j.Result
 	for _, warning := range r.Warnings {
 		say("warning: " + warning)

@@ -9,8 +9,8 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
-	"github.com/sandboxrun/sandboxrun/internal/engines"
-	"github.com/sandboxrun/sandboxrun/internal/job"
+	"github.com/sandboxrun/sandboxrun/internal/run"
+	"github.com/sandboxrun/sandboxrun/internal/run/engines"
 	"github.com/sandboxrun/sandboxrun/policy"
 	"github.com/sandboxrun/sandboxrun/sandbox"
 )
@@ -64,17 +64,17 @@ func (f *sandboxFlags) hideAgentFlags() {
 }
 
 // config returns the job that the flags describe. Every error is the user's.
-func (f *sandboxFlags) config() (job.Config, error) {
+func (f *sandboxFlags) config() (run.Config, error) {
 	p, err := f.policy()
 	if err != nil {
-		return job.Config{}, err
+		return run.Config{}, err
 	}
 	engine, err := engines.Choose(f.engine, f.runtime)
 	if err != nil {
-		return job.Config{}, err
+		return run.Config{}, err
 	}
 	workdir, err := existingDir(f.workdir)
-	return job.Config{Engine: engine, Out: f.out, Options: sandbox.Options{Policy: p, Workdir: workdir, Progress: say}}, err
+	return run.Config{Engine: engine, Out: f.out, Options: sandbox.Options{Policy: p, Workdir: workdir, Progress: say}}, err
 }
 
 // policy loads the policy, if one is named, and puts the flags on top.

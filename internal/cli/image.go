@@ -13,9 +13,9 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/sandboxrun/sandboxrun/images"
-	"github.com/sandboxrun/sandboxrun/internal/engines"
 	"github.com/sandboxrun/sandboxrun/internal/record"
-	"github.com/sandboxrun/sandboxrun/internal/safetext"
+	"github.com/sandboxrun/sandboxrun/internal/run/engines"
+	"github.com/sandboxrun/sandboxrun/internal/text"
 	"github.com/sandboxrun/sandboxrun/sandbox/docker"
 )
 
@@ -92,7 +92,7 @@ func imageImportCommand() *cobra.Command {
 			return doImageWork(cmd.Context(), func(ctx context.Context) error {
 				tags, err := images.Import(ctx, args[0], say)
 				for _, tag := range tags {
-					fmt.Println(safetext.Line(tag))
+					fmt.Println(text.Line(tag))
 				}
 				return err
 			})

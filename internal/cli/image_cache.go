@@ -14,8 +14,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/sandboxrun/sandboxrun/images"
-	"github.com/sandboxrun/sandboxrun/internal/engines"
-	"github.com/sandboxrun/sandboxrun/internal/safetext"
+	"github.com/sandboxrun/sandboxrun/internal/run/engines"
+	"github.com/sandboxrun/sandboxrun/internal/text"
 	"github.com/sandboxrun/sandboxrun/sandbox/docker"
 )
 
@@ -93,8 +93,8 @@ func printItems(items []images.Item) error {
 		if !strings.Contains(id, "-") {
 			id = fmt.Sprintf("%.12s", id)
 		}
-		fmt.Fprintf(table, "%s\t%s\t%s\t%s\t%s\n", item.Kind, safetext.Line(id), units.BytesSize(float64(item.Size)),
-			units.HumanDuration(time.Since(item.Created)), safetext.Line(strings.Join(item.Names, ", ")))
+		fmt.Fprintf(table, "%s\t%s\t%s\t%s\t%s\n", item.Kind, text.Line(id), units.BytesSize(float64(item.Size)),
+			units.HumanDuration(time.Since(item.Created)), text.Line(strings.Join(item.Names, ", ")))
 	}
 	return table.Flush()
 }

@@ -9,7 +9,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/sandboxrun/sandboxrun/internal/starter"
+	"github.com/sandboxrun/sandboxrun/internal/advise/starter"
 )
 
 func init() { commands = append(commands, initCommand) }

@@ -5,7 +5,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/sandboxrun/sandboxrun/internal/report"
+	"github.com/sandboxrun/sandboxrun/internal/record/report"
 )
 
 func init() { commands = append(commands, reportCommand) }

@@ -4,7 +4,7 @@ import (
 	"fmt"
 	"os"
 
-	"github.com/sandboxrun/sandboxrun/internal/conversation"
+	"github.com/sandboxrun/sandboxrun/internal/claude/conversation"
 )
 
 // findConversation returns the conversation that --resume names. out is the new run's directory.

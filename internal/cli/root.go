@@ -10,8 +10,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/sandboxrun/sandboxrun/internal/safetext"
-	"github.com/sandboxrun/sandboxrun/internal/version"
+	"github.com/sandboxrun/sandboxrun/internal"
+	"github.com/sandboxrun/sandboxrun/internal/text"
 )
 
 const (
@@ -47,7 +47,7 @@ func Root() *cobra.Command {
 	root := &cobra.Command{
 		Use:           "sandboxrun",
 		Short:         "Run the Claude Code CLI in a sandbox that is proved before it starts",
-		Version:       version.String(),
+		Version:       internal.Version(),
 		SilenceErrors: true,
 		SilenceUsage:  true,
 	}
@@ -79,6 +79,6 @@ func Main(args []string) int {
 }
 
 // say prints a line of progress or an error to stderr. The text may be untrusted.
-func say(text string) {
-	fmt.Fprintln(os.Stderr, "sandboxrun:", safetext.Block(text))
+func say(message string) {
+	fmt.Fprintln(os.Stderr, "sandboxrun:", text.Block(message))
 }

@@ -10,9 +10,9 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/sandboxrun/sandboxrun/internal/agent"
-	"github.com/sandboxrun/sandboxrun/internal/job"
-	"github.com/sandboxrun/sandboxrun/internal/safetext"
+	"github.com/sandboxrun/sandboxrun/internal/run"
+	"github.com/sandboxrun/sandboxrun/internal/run/agent"
+	"github.com/sandboxrun/sandboxrun/internal/text"
 	"github.com/sandboxrun/sandboxrun/policy"
 )
 
@@ -58,7 +58,7 @@ Ctrl-C interrupts the agent, and a second one kills it. Nothing is undone.`,
 		if p.Permissions.Approver.Run == "" {
 			config.Approver = terminalApprover()
 		}
-		return runTask(job.OnSignals(cmd.Context()), config, prompt, *asJSON, *stream)
+		return runTask(run.OnSignals(cmd.Context()), config, prompt, *asJSON, *stream)
 	}
 	return cmd
 }
@@ -103,11 +103,11 @@ func runTask(ctx context.Context, config agent.Config, prompt string, asJSON, st
 	live.endLine()
 	switch {
 	case asJSON:
-		err = safetext.WriteJSON(os.Stdout, r)
+		err = text.WriteJSON(os.Stdout, r)
 	case len(r.StructuredOutput) > 0:
-		err = safetext.WriteJSON(os.Stdout, r.StructuredOutput)
+		err = text.WriteJSON(os.Stdout, r.StructuredOutput)
 	case r.Result != "" && !live.shown:
-		_, err = fmt.Fprintln(live.out, safetext.Block(strings.TrimRight(r.Result, "\n")))
+		_, err = fmt.Fprintln(live.out, text.Block(strings.TrimRight(r.Result, "\n")))
 	}
 	summarize(j, config.Options)
 	if err != nil && j.ExitCode() == 0 {

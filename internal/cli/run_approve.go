@@ -13,8 +13,8 @@ import (
 	"golang.org/x/term"
 
 	"github.com/sandboxrun/sandboxrun/internal/hooks"
-	"github.com/sandboxrun/sandboxrun/internal/jsonedit"
-	"github.com/sandboxrun/sandboxrun/internal/safetext"
+	"github.com/sandboxrun/sandboxrun/internal/text"
+	"github.com/sandboxrun/sandboxrun/internal/text/jsonedit"
 )
 
 // terminalApprover asks the person at the terminal. It is nil if there is none.
@@ -80,13 +80,13 @@ func dropTypedAhead(keyboard *os.File) {
 
 // printRequest shows the whole input, since what is cut off could be what matters.
 func printRequest(request hooks.Request) {
-	say(safetext.Line(fmt.Sprintf("%s needs your approval. %s", request.Tool, request.Reason)))
+	say(text.Line(fmt.Sprintf("%s needs your approval. %s", request.Tool, request.Reason)))
 	for key, value := range jsonedit.Members(request.Input) {
-		text := string(value)
+		message := string(value)
 		if jsonedit.IsString(value) {
-			text = jsonedit.String(value)
+			message = jsonedit.String(value)
 		}
-		fmt.Fprintln(os.Stderr, safetext.Line("    "+key+": "+text))
+		fmt.Fprintln(os.Stderr, text.Line("    "+key+": "+message))
 	}
 	fmt.Fprint(os.Stderr, "Allow? [y]es, [a]lways in this run, [N]o, or tell the agent why not: ")
 }

@@ -9,10 +9,10 @@ import (
 
 	"mvdan.cc/sh/v3/syntax"
 
-	"github.com/sandboxrun/sandboxrun/internal/job"
 	"github.com/sandboxrun/sandboxrun/internal/record"
-	"github.com/sandboxrun/sandboxrun/internal/report"
-	"github.com/sandboxrun/sandboxrun/internal/safetext"
+	"github.com/sandboxrun/sandboxrun/internal/record/report"
+	"github.com/sandboxrun/sandboxrun/internal/run"
+	"github.com/sandboxrun/sandboxrun/internal/text"
 	"github.com/sandboxrun/sandboxrun/sandbox"
 )
 
@@ -67,16 +67,16 @@ func describeEvent(e record.Event) (label, text string) {
 	return "", ""
 }
 
-func printStep(label, text string) {
-	text = strings.Join(strings.Fields(text), " ")
-	if runes := []rune(text); len(runes) > progressWidth {
-		text = string(runes[:progressWidth]) + "…"
+func printStep(label, message string) {
+	message = strings.Join(strings.Fields(message), " ")
+	if runes := []rune(message); len(runes) > progressWidth {
+		message = string(runes[:progressWidth]) + "…"
 	}
-	fmt.Fprintln(os.Stderr, safetext.Line(fmt.Sprintf("  %-7s %s", label, text)))
+	fmt.Fprintln(os.Stderr, text.Line(fmt.Sprintf("  %-7s %s", label, message)))
 }
 
 // summarize prints the last lines of a run.
-func summarize(j *job.Job, options sandbox.Options) {
+func summarize(j *run.Job, options sandbox.Options) {
 	r := j.Result
 	for _, warning := range r.Warnings {
 		say("warning: " + warning)
@@ -104,7 +104,7 @@ func summarize(j *job.Job, options sandbox.Options) {
 	sayHowToApply(j, options)
 }
 
-func sayHowToApply(j *job.Job, options sandbox.Options) {
+func sayHowToApply(j *run.Job, options sandbox.Options) {
 	if !options.Policy.Workdir.Copy || len(j.Result.ChangedFiles) == 0 {
 		return
 	}
@@ -125,7 +125,7 @@ func listFiles(files []string) string {
 	if len(files) == 0 {
 		return "nothing"
 	}
-	list := safetext.Line(strings.Join(files[:min(len(files), maxListed)], ", "))
+	list := text.Line(strings.Join(files[:min(len(files), maxListed)], ", "))
 	if len(files) > maxListed {
 		list += fmt.Sprintf(" and %d more", len(files)-maxListed)
 	}

@@ -5,9 +5,9 @@ import (
 	"os"
 	"sync"
 
-	"github.com/sandboxrun/sandboxrun/internal/agent"
 	"github.com/sandboxrun/sandboxrun/internal/record"
-	"github.com/sandboxrun/sandboxrun/internal/safetext"
+	"github.com/sandboxrun/sandboxrun/internal/run/agent"
+	"github.com/sandboxrun/sandboxrun/internal/text"
 )
 
 // liveText prints the agent's text as it arrives.
@@ -15,7 +15,7 @@ type liveText struct {
 	out *os.File
 
 	mu     sync.Mutex
-	stream safetext.Stream
+	stream text.Stream
 	shown  bool
 }
 

@@ -8,12 +8,12 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/sandboxrun/sandboxrun/internal/deep"
-	"github.com/sandboxrun/sandboxrun/internal/foreign"
-	"github.com/sandboxrun/sandboxrun/internal/job"
+	"github.com/sandboxrun/sandboxrun/internal/disk"
 	"github.com/sandboxrun/sandboxrun/internal/record"
-	"github.com/sandboxrun/sandboxrun/internal/report"
-	"github.com/sandboxrun/sandboxrun/internal/scratch"
+	"github.com/sandboxrun/sandboxrun/internal/record/report"
+	"github.com/sandboxrun/sandboxrun/internal/run"
+	"github.com/sandboxrun/sandboxrun/internal/run/deep"
+	"github.com/sandboxrun/sandboxrun/internal/run/foreign"
 	"github.com/sandboxrun/sandboxrun/sandbox"
 	"github.com/sandboxrun/sandboxrun/verify"
 )
@@ -46,7 +46,7 @@ The exit code is 1 if a probe did not pass, and 125 if nothing could be probed.`
 	cmd.Flags().BoolVar(&v.agent, "agent", false, "also rehearse the rules and hooks with the real CLI and a scripted model")
 	cmd.Flags().SetInterspersed(false)
 	cmd.RunE = func(cmd *cobra.Command, launcher []string) error {
-		return v.run(job.OnSignals(cmd.Context()), launcher)
+		return v.run(run.OnSignals(cmd.Context()), launcher)
 	}
 	return cmd
 }
@@ -100,8 +100,8 @@ func (v *verifier) ours(ctx context.Context) (*verify.Report, error) {
 
 // probeOnce starts a sandbox and closes it. An error beside the report means
 // that it did not get as far as the probes.
-func probeOnce(ctx context.Context, config job.Config) (*verify.Report, error) {
-	dir, remove, err := scratch.Dir()
+func probeOnce(ctx context.Context, config run.Config) (*verify.Report, error) {
+	dir, remove, err := disk.TempDir()
 	if err != nil {
 		return nil, exit(record.Refused.ExitCode(), err)
 	}
@@ -124,13 +124,13 @@ func probeOnce(ctx context.Context, config job.Config) (*verify.Report, error) {
 
 func (v *verifier) write(found *verify.Report) error {
 	if v.flags.out != "" {
-		dir, err := job.CreateDir(v.flags.workdir, v.flags.out)
+		dir, err := run.CreateDir(v.flags.workdir, v.flags.out)
 		if err != nil {
 			return err
 		}
 		// An audit with no result would look like a run that was killed.
 		audit := filepath.Join(dir.Path, record.AuditFile)
-		if err := errors.Join(job.WriteVerification(dir, found), dir.Close(), os.Remove(audit)); err != nil {
+		if err := errors.Join(run.WriteVerification(dir, found), dir.Close(), os.Remove(audit)); err != nil {
 			return err
 		}
 	}

@@ -10,7 +10,7 @@ import (
 	"path/filepath"
 	"strings"
 
-	"github.com/sandboxrun/sandboxrun/internal/scripted"
+	"github.com/sandboxrun/sandboxrun/internal/claude/scripted"
 )
 
 // Prompt is the task.

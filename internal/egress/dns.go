@@ -10,8 +10,8 @@ import (
 
 	"golang.org/x/net/dns/dnsmessage"
 
-	"github.com/sandboxrun/sandboxrun/internal/evidence"
-	"github.com/sandboxrun/sandboxrun/internal/hostrule"
+	"github.com/sandboxrun/sandboxrun/internal/rules/hostrule"
+	"github.com/sandboxrun/sandboxrun/internal/wall/evidence"
 )
 
 const (

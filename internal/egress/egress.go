@@ -24,8 +24,8 @@ import (
 
 	"golang.org/x/sync/semaphore"
 
-	"github.com/sandboxrun/sandboxrun/internal/hostnet"
-	"github.com/sandboxrun/sandboxrun/internal/hostrule"
+	"github.com/sandboxrun/sandboxrun/internal/egress/hostnet"
+	"github.com/sandboxrun/sandboxrun/internal/rules/hostrule"
 )
 
 // maxConnections bounds what a flood can make the host hold.

@@ -15,8 +15,8 @@ import (
 	"golang.org/x/net/dns/dnsmessage"
 	"pgregory.net/rapid"
 
-	"github.com/sandboxrun/sandboxrun/internal/evidence"
-	"github.com/sandboxrun/sandboxrun/internal/hostrule"
+	"github.com/sandboxrun/sandboxrun/internal/rules/hostrule"
+	"github.com/sandboxrun/sandboxrun/internal/wall/evidence"
 )
 
 func TestDNS(t *testing.T) {

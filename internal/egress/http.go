@@ -9,7 +9,7 @@ import (
 	"net/http/httputil"
 	"strings"
 
-	"github.com/sandboxrun/sandboxrun/internal/hostrule"
+	"github.com/sandboxrun/sandboxrun/internal/rules/hostrule"
 )
 
 // forwardHTTP checks every request on a connection, not only the first. Each is

@@ -5,7 +5,7 @@ import (
 	"io"
 	"net/http"
 
-	"github.com/sandboxrun/sandboxrun/internal/hostrule"
+	"github.com/sandboxrun/sandboxrun/internal/rules/hostrule"
 )
 
 // ProxyAddr is where the HTTP proxy listens inside the sandbox. It is the only

@@ -10,7 +10,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/sandboxrun/sandboxrun/internal/hostrule"
+	"github.com/sandboxrun/sandboxrun/internal/rules/hostrule"
 )
 
 // How long a client gets to show its protocol, where that decides only how we

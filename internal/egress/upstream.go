@@ -17,7 +17,7 @@ import (
 
 	"golang.org/x/net/proxy"
 
-	"github.com/sandboxrun/sandboxrun/internal/hostrule"
+	"github.com/sandboxrun/sandboxrun/internal/rules/hostrule"
 )
 
 // Behind a proxy the host often has no DNS for outside names.

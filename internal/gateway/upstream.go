@@ -14,7 +14,7 @@ import (
 
 	"golang.org/x/net/http/httpguts"
 
-	"github.com/sandboxrun/sandboxrun/internal/hostnet"
+	"github.com/sandboxrun/sandboxrun/internal/egress/hostnet"
 )
 
 const (

@@ -15,7 +15,7 @@ import (
 
 	"github.com/gofrs/flock"
 
-	"github.com/sandboxrun/sandboxrun/internal/dirs"
+	"github.com/sandboxrun/sandboxrun/internal/disk"
 )
 
 // GoArch spells an architecture as Go does, also if uname gave it.
@@ -30,7 +30,7 @@ func Binary(ctx context.Context, arch string, progress func(string)) (string, er
 	if arch != "amd64" && arch != "arm64" {
 		return "", fmt.Errorf("the engine's machine is %s: use an amd64 or arm64 one", arch)
 	}
-	dir, err := dirs.Cache("guest")
+	dir, err := disk.CacheDir("guest")
 	if err != nil {
 		return "", err
 	}

@@ -9,7 +9,7 @@ import (
 
 	"github.com/sandboxrun/sandboxrun/internal/claude"
 	"github.com/sandboxrun/sandboxrun/internal/record"
-	"github.com/sandboxrun/sandboxrun/internal/tail"
+	"github.com/sandboxrun/sandboxrun/internal/text"
 )
 
 // goOn ends a denial that has no better advice.
@@ -129,7 +129,7 @@ func (h *Hooks) runApprover(ctx context.Context, request Request) Answer {
 	if err := encoder.Encode(request); err != nil {
 		return Answer{Reason: err.Error()}
 	}
-	var stdout, stderr tail.Buffer
+	var stdout, stderr text.Tail
 	code, err := h.host.run(ctx, h.Policy.Permissions.Approver.Run, Command{Stdin: &input, Stdout: &stdout, Stderr: &stderr})
 	if err != nil {
 		return Answer{Reason: fmt.Sprintf("It could not be run: %v.", err)}

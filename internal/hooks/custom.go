@@ -13,11 +13,10 @@ import (
 	"sync"
 	"time"
 
-	"github.com/sandboxrun/sandboxrun/internal/capped"
 	"github.com/sandboxrun/sandboxrun/internal/claude"
-	"github.com/sandboxrun/sandboxrun/internal/pathrule"
 	"github.com/sandboxrun/sandboxrun/internal/record"
-	"github.com/sandboxrun/sandboxrun/internal/tail"
+	"github.com/sandboxrun/sandboxrun/internal/rules/pathrule"
+	"github.com/sandboxrun/sandboxrun/internal/text"
 	"github.com/sandboxrun/sandboxrun/policy"
 )
 
@@ -97,8 +96,8 @@ func (h *Hooks) runOne(ctx context.Context, c *custom, e event) ruling {
 func (h *Hooks) execute(ctx context.Context, c *custom, e event) (ruling, error) {
 	ctx, cancel := context.WithTimeout(ctx, c.Wait())
 	defer cancel()
-	stdout := capped.NewBuffer(maxEvent + 1)
-	var stderr tail.Buffer
+	stdout := text.NewHead(maxEvent + 1)
+	var stderr text.Tail
 	command := Command{Stdin: bytes.NewReader(e.raw), Stdout: stdout, Stderr: &stderr}
 	run := h.host.run
 	if c.Where != policy.OnHost {

@@ -10,8 +10,8 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/sandboxrun/sandboxrun/internal/claude"
+	"github.com/sandboxrun/sandboxrun/internal/disk"
 	"github.com/sandboxrun/sandboxrun/internal/record"
-	"github.com/sandboxrun/sandboxrun/internal/scratch"
 	"github.com/sandboxrun/sandboxrun/policy"
 )
 
@@ -174,7 +174,7 @@ func TestHostHookRunsOutsideTheWorkdir(t *testing.T) {
 	p.File = filepath.Join(workdir, "policy.yaml")
 
 	r := newRig(t, p, func(c *Config) { c.Workdir = workdir })
-	assert.Contains(t, r.event(policy.UserPromptSubmit).Specific.Context, scratch.Prefix)
+	assert.Contains(t, r.event(policy.UserPromptSubmit).Specific.Context, disk.TempPrefix)
 
 	t.Setenv("TMPDIR", filepath.Join(workdir, "bin"))
 	_, err := New(Config{Policy: &p, Workdir: workdir})

@@ -8,7 +8,7 @@ import (
 
 	"github.com/sandboxrun/sandboxrun/internal/claude"
 	"github.com/sandboxrun/sandboxrun/internal/record"
-	"github.com/sandboxrun/sandboxrun/internal/tail"
+	"github.com/sandboxrun/sandboxrun/internal/text"
 	"github.com/sandboxrun/sandboxrun/policy"
 )
 
@@ -141,7 +141,7 @@ func (h *Hooks) tryGate(ctx context.Context) ruling {
 // run has failed. The result is redacted.
 func (h *Hooks) RunGate(ctx context.Context) record.Gate {
 	line, start := h.Policy.Hooks.Gate.Run, time.Now()
-	var output tail.Buffer
+	var output text.Tail
 	code, err := h.inSandbox(ctx, line, Command{Stdout: &output, Stderr: &output})
 	if err != nil {
 		code = -1

@@ -11,9 +11,9 @@ import (
 	"mvdan.cc/sh/v3/syntax"
 
 	"github.com/sandboxrun/sandboxrun/internal/claude"
-	"github.com/sandboxrun/sandboxrun/internal/jsonedit"
-	"github.com/sandboxrun/sandboxrun/internal/pathrule"
 	"github.com/sandboxrun/sandboxrun/internal/rules"
+	"github.com/sandboxrun/sandboxrun/internal/rules/pathrule"
+	"github.com/sandboxrun/sandboxrun/internal/text/jsonedit"
 	"github.com/sandboxrun/sandboxrun/policy"
 )
 

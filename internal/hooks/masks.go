@@ -8,9 +8,9 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/sandboxrun/sandboxrun/internal/capped"
 	"github.com/sandboxrun/sandboxrun/internal/claude"
-	"github.com/sandboxrun/sandboxrun/internal/jsonedit"
+	"github.com/sandboxrun/sandboxrun/internal/text"
+	"github.com/sandboxrun/sandboxrun/internal/text/jsonedit"
 )
 
 // readFiles prints the start of each regular file among its arguments. It runs
@@ -34,7 +34,7 @@ func (h *Hooks) guardMasks(ctx context.Context, in claude.HookInput) ruling {
 	for i, file := range files {
 		files[i] = within(in.Cwd, file)
 	}
-	content := capped.NewBuffer(maxEvent)
+	content := text.NewHead(maxEvent)
 	code, err := h.Sandbox(ctx, Command{Args: Bash(readFiles, files...), Stdout: content})
 	if err == nil && code != 0 {
 		err = fmt.Errorf("exit code %d", code)

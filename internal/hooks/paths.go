@@ -9,9 +9,9 @@ import (
 	"strings"
 
 	"github.com/sandboxrun/sandboxrun/internal/claude"
-	"github.com/sandboxrun/sandboxrun/internal/jsonedit"
-	"github.com/sandboxrun/sandboxrun/internal/pathrule"
 	"github.com/sandboxrun/sandboxrun/internal/rules"
+	"github.com/sandboxrun/sandboxrun/internal/rules/pathrule"
+	"github.com/sandboxrun/sandboxrun/internal/text/jsonedit"
 )
 
 func patterns(texts []string, workdir string) (list pathrule.List, err error) {

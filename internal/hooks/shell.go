@@ -9,7 +9,7 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/sandboxrun/sandboxrun/internal/scratch"
+	"github.com/sandboxrun/sandboxrun/internal/disk"
 )
 
 // Command is a process to run in the sandbox's workdir.
@@ -45,7 +45,7 @@ func (s hostShell) run(ctx context.Context, line string, command Command) (code 
 	dir := s.dir
 	if dir == "" {
 		var remove func()
-		if dir, remove, err = scratch.Dir(); err != nil {
+		if dir, remove, err = disk.TempDir(); err != nil {
 			return 0, err
 		}
 		defer remove()

@@ -8,9 +8,9 @@ import (
 	"strings"
 
 	"github.com/sandboxrun/sandboxrun/internal/claude"
-	"github.com/sandboxrun/sandboxrun/internal/jsonedit"
 	"github.com/sandboxrun/sandboxrun/internal/record"
 	"github.com/sandboxrun/sandboxrun/internal/rules"
+	"github.com/sandboxrun/sandboxrun/internal/text/jsonedit"
 	"github.com/sandboxrun/sandboxrun/policy"
 )
 

@@ -5,7 +5,7 @@ import (
 	"encoding/json"
 
 	"github.com/sandboxrun/sandboxrun/internal/claude"
-	"github.com/sandboxrun/sandboxrun/internal/pathrule"
+	"github.com/sandboxrun/sandboxrun/internal/rules/pathrule"
 	"github.com/sandboxrun/sandboxrun/policy"
 )
 

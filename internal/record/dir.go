@@ -14,7 +14,7 @@ import (
 	"github.com/gofrs/flock"
 	"github.com/google/renameio/v2"
 
-	"github.com/sandboxrun/sandboxrun/internal/dirs"
+	"github.com/sandboxrun/sandboxrun/internal/disk"
 )
 
 // The files of a run's directory.
@@ -67,7 +67,7 @@ func Create(out string) (*Dir, error) {
 
 func makeDir(out string) (string, error) {
 	if out == "" {
-		runs, err := dirs.State("runs")
+		runs, err := disk.StateDir("runs")
 		if err != nil {
 			return "", err
 		}

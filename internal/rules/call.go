@@ -7,7 +7,7 @@ import (
 	"path"
 	"strings"
 
-	"github.com/sandboxrun/sandboxrun/internal/pathrule"
+	"github.com/sandboxrun/sandboxrun/internal/rules/pathrule"
 )
 
 // Call is a tool call, as a PreToolUse hook is told of it.

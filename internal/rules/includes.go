@@ -3,7 +3,7 @@ package rules
 import (
 	"strings"
 
-	"github.com/sandboxrun/sandboxrun/internal/pathrule"
+	"github.com/sandboxrun/sandboxrun/internal/rules/pathrule"
 )
 
 // Includes reports whether r, as a deny or ask rule, plainly covers every call that other does.

@@ -6,8 +6,8 @@ import (
 	"regexp"
 	"strings"
 
-	"github.com/sandboxrun/sandboxrun/internal/pathrule"
-	"github.com/sandboxrun/sandboxrun/internal/spelling"
+	"github.com/sandboxrun/sandboxrun/internal/rules/pathrule"
+	"github.com/sandboxrun/sandboxrun/internal/text"
 )
 
 // Rule is a parsed "Tool" or "Tool(specifier)".
@@ -30,7 +30,7 @@ var Tools = []string{
 
 // CanonicalTool corrects the letter case of a built-in tool's name, and leaves any other name alone.
 func CanonicalTool(name string) string {
-	if tool, ok := spelling.Find(name, Tools); ok {
+	if tool, ok := text.FindName(name, Tools); ok {
 		return tool
 	}
 	return name

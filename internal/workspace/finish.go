@@ -9,7 +9,7 @@ import (
 	"path/filepath"
 	"strings"
 
-	"github.com/sandboxrun/sandboxrun/internal/dirs"
+	"github.com/sandboxrun/sandboxrun/internal/disk"
 	"github.com/sandboxrun/sandboxrun/internal/record"
 	"github.com/sandboxrun/sandboxrun/internal/workspace/git"
 	"github.com/sandboxrun/sandboxrun/internal/workspace/patch"
@@ -98,7 +98,7 @@ func note(lines []string, format string, args ...any) []string {
 func (e *ending) result(name string) (string, error) {
 	dir := e.RunDir
 	if dir == "" {
-		state, err := dirs.State()
+		state, err := disk.StateDir()
 		if err != nil {
 			return "", err
 		}

@@ -12,7 +12,7 @@ import (
 
 	"github.com/moby/sys/mountinfo"
 
-	"github.com/sandboxrun/sandboxrun/internal/dirs"
+	"github.com/sandboxrun/sandboxrun/internal/disk"
 	"github.com/sandboxrun/sandboxrun/internal/workspace/guard"
 	"github.com/sandboxrun/sandboxrun/policy"
 )
@@ -70,11 +70,11 @@ func resolveWorkdir(name string) (string, error) {
 // ownDirs returns those of our directories that lie in the workdir, relative to it.
 // Besides the given ones these are the cache, whose programs later runs trust, and the state.
 func ownDirs(workdir string, given []string) ([]string, error) {
-	state, err := dirs.State()
+	state, err := disk.StateDir()
 	if err != nil {
 		return nil, err
 	}
-	cache, _ := dirs.Cache() // one that cannot be made is in nobody's way
+	cache, _ := disk.CacheDir() // one that cannot be made is in nobody's way
 	var own []string
 	for _, name := range append(given, state, cache) {
 		dir, err := realDir(name)

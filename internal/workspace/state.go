@@ -15,7 +15,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/sandboxrun/sandboxrun/internal/dirs"
+	"github.com/sandboxrun/sandboxrun/internal/disk"
 	"github.com/sandboxrun/sandboxrun/internal/workspace/guard"
 	"github.com/sandboxrun/sandboxrun/internal/workspace/repo"
 	"github.com/sandboxrun/sandboxrun/internal/workspace/tree"
@@ -82,7 +82,7 @@ func (s *state) read(home *lease) error {
 // A lease is a directory under our state that is locked for as long as its runner lives.
 type lease struct{ dir *os.File }
 
-func leases() (string, error) { return dirs.State("workspaces") }
+func leases() (string, error) { return disk.StateDir("workspaces") }
 
 func newLease() (*lease, error) {
 	parent, err := leases()

@@ -19,8 +19,8 @@ import (
 	"github.com/docker/docker/client"
 	"github.com/docker/docker/pkg/stdcopy"
 
-	"github.com/sandboxrun/sandboxrun/internal/capped"
-	"github.com/sandboxrun/sandboxrun/internal/evidence"
+	"github.com/sandboxrun/sandboxrun/internal/text"
+	"github.com/sandboxrun/sandboxrun/internal/wall/evidence"
 	"github.com/sandboxrun/sandboxrun/sandbox"
 )
 
@@ -34,7 +34,7 @@ type running struct {
 
 	attached types.HijackedResponse
 	stdout   *io.PipeReader
-	stderr   *capped.Buffer
+	stderr   *text.Head
 	started  bool
 
 	// removed is closed when the daemon has said so, or can no longer say.
@@ -48,7 +48,7 @@ type running struct {
 func newRunning(api *client.Client, created container.CreateResponse, image *baseImage) *running {
 	c := &running{
 		client: api, id: created.ID, warnings: created.Warnings, image: image,
-		stderr: capped.NewBuffer(1000), removed: make(chan struct{}),
+		stderr: text.NewHead(1000), removed: make(chan struct{}),
 	}
 	c.close = sync.OnceValue(c.remove)
 	return c

@@ -15,8 +15,8 @@ import (
 
 	"github.com/docker/docker/client"
 
-	"github.com/sandboxrun/sandboxrun/internal/evidence"
 	"github.com/sandboxrun/sandboxrun/internal/guest"
+	"github.com/sandboxrun/sandboxrun/internal/wall/evidence"
 	"github.com/sandboxrun/sandboxrun/sandbox"
 )
 

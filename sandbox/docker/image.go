@@ -17,7 +17,7 @@ import (
 	"github.com/google/go-containerregistry/pkg/name"
 
 	"github.com/sandboxrun/sandboxrun/images"
-	"github.com/sandboxrun/sandboxrun/internal/tarball"
+	"github.com/sandboxrun/sandboxrun/internal/disk/tarball"
 )
 
 // baseImage is the image that the user named.

@@ -11,8 +11,8 @@ import (
 	"github.com/docker/docker/api/types/container"
 	"github.com/gofrs/flock"
 
-	"github.com/sandboxrun/sandboxrun/internal/dirs"
-	"github.com/sandboxrun/sandboxrun/internal/layer"
+	"github.com/sandboxrun/sandboxrun/internal/disk"
+	"github.com/sandboxrun/sandboxrun/internal/disk/layer"
 )
 
 // cacheRepository holds the images that we derive. Our files are part of the
@@ -68,7 +68,7 @@ func (e *Engine) addLayers(
 // once makes the image with this tag unless it exists. Runs that need it at the
 // same time wait for the first.
 func (e *Engine) once(ctx context.Context, tag string, build func() error) error {
-	locks, err := dirs.Cache("locks")
+	locks, err := disk.CacheDir("locks")
 	if err != nil {
 		return err
 	}

@@ -22,9 +22,9 @@ import (
 	"github.com/opencontainers/runtime-spec/specs-go"
 	"golang.org/x/sys/unix"
 
-	"github.com/sandboxrun/sandboxrun/internal/dirs"
-	"github.com/sandboxrun/sandboxrun/internal/evidence"
-	"github.com/sandboxrun/sandboxrun/internal/layer"
+	"github.com/sandboxrun/sandboxrun/internal/disk"
+	"github.com/sandboxrun/sandboxrun/internal/disk/layer"
+	"github.com/sandboxrun/sandboxrun/internal/wall/evidence"
 	"github.com/sandboxrun/sandboxrun/seccomp"
 )
 
@@ -43,7 +43,7 @@ type podman struct {
 func isPodman(info system.Info) bool { return info.ProductLicense == "Apache-2.0" }
 
 func newPodman(ctx context.Context, api *client.Client, runtime string) (*podman, error) {
-	dir, err := dirs.Cache("seccomp")
+	dir, err := disk.CacheDir("seccomp")
 	if err != nil {
 		return nil, err
 	}

@@ -16,8 +16,8 @@ import (
 
 	"github.com/docker/docker/api/types/container"
 
-	"github.com/sandboxrun/sandboxrun/internal/evidence"
-	"github.com/sandboxrun/sandboxrun/internal/tarball"
+	"github.com/sandboxrun/sandboxrun/internal/disk/tarball"
+	"github.com/sandboxrun/sandboxrun/internal/wall/evidence"
 	"github.com/sandboxrun/sandboxrun/internal/workspace"
 	"github.com/sandboxrun/sandboxrun/internal/workspace/tree"
 	"github.com/sandboxrun/sandboxrun/sandbox"

@@ -15,7 +15,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/sandboxrun/sandboxrun/internal/dirs"
+	"github.com/sandboxrun/sandboxrun/internal/disk"
 	"github.com/sandboxrun/sandboxrun/internal/workspace/tree"
 )
 
@@ -46,7 +46,7 @@ type undo struct {
 	CgroupParents []string `json:"cgroup_parents"`
 }
 
-func bundlesDir() (string, error) { return dirs.State("oci") }
+func bundlesDir() (string, error) { return disk.StateDir("oci") }
 
 func (b *bundle) id() string              { return filepath.Base(b.dir) }
 func (b *bundle) path(name string) string { return filepath.Join(b.dir, name) }

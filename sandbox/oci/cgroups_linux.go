@@ -11,7 +11,7 @@ import (
 	"github.com/containerd/cgroups/v3"
 	"golang.org/x/sys/unix"
 
-	"github.com/sandboxrun/sandboxrun/internal/cgroup"
+	"github.com/sandboxrun/sandboxrun/internal/wall/cgroup"
 )
 
 const cgroupRoot = "/sys/fs/cgroup"

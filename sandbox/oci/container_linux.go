@@ -16,9 +16,9 @@ import (
 	"time"
 
 	"github.com/sandboxrun/sandboxrun/images"
-	"github.com/sandboxrun/sandboxrun/internal/capped"
-	"github.com/sandboxrun/sandboxrun/internal/cgroup"
-	"github.com/sandboxrun/sandboxrun/internal/evidence"
+	"github.com/sandboxrun/sandboxrun/internal/text"
+	"github.com/sandboxrun/sandboxrun/internal/wall/cgroup"
+	"github.com/sandboxrun/sandboxrun/internal/wall/evidence"
 	"github.com/sandboxrun/sandboxrun/sandbox"
 )
 
@@ -32,7 +32,7 @@ type container struct {
 	runtime       *exec.Cmd // nil until it has started
 	stdin, stdout *os.File
 	reader        *bufio.Reader
-	stderr        *capped.Buffer
+	stderr        *text.Head
 	ended         chan struct{} // closed once the runtime has exited
 
 	guest  *os.Process // nil until it has spoken
@@ -107,7 +107,7 @@ func (c *container) run(m *machine) error {
 		return err
 	}
 	defer guestOut.Close()
-	c.stdout, c.reader, c.stderr = stdout, bufio.NewReader(stdout), capped.NewBuffer(4000)
+	c.stdout, c.reader, c.stderr = stdout, bufio.NewReader(stdout), text.NewHead(4000)
 	cmd.Stdin, cmd.Stdout, cmd.Stderr = guestIn, guestOut, c.stderr
 	cmd.ExtraFiles = []*os.File{c.bundle.lock}
 	cmd.WaitDelay = time.Second // for stderr, should the guest outlive the runtime

@@ -15,8 +15,8 @@ import (
 
 	"github.com/google/renameio/v2"
 
-	"github.com/sandboxrun/sandboxrun/internal/dirs"
-	"github.com/sandboxrun/sandboxrun/internal/evidence"
+	"github.com/sandboxrun/sandboxrun/internal/disk"
+	"github.com/sandboxrun/sandboxrun/internal/wall/evidence"
 )
 
 // patience bounds what a healthy runtime does in milliseconds.
@@ -76,7 +76,7 @@ func lookPath(name string) (string, error) {
 // versionOf remembers the answer until the file changes: asking would add a
 // tenth to each start.
 func versionOf(ctx context.Context, path string) (string, error) {
-	dir, err := dirs.Cache("runtimes", "v1")
+	dir, err := disk.CacheDir("runtimes", "v1")
 	if err != nil {
 		return "", err
 	}

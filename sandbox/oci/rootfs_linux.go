@@ -5,8 +5,8 @@ import (
 	"slices"
 
 	"github.com/sandboxrun/sandboxrun/images"
-	"github.com/sandboxrun/sandboxrun/internal/evidence"
-	"github.com/sandboxrun/sandboxrun/internal/layer"
+	"github.com/sandboxrun/sandboxrun/internal/disk/layer"
+	"github.com/sandboxrun/sandboxrun/internal/wall/evidence"
 )
 
 // systemFiles are what a daemon would supply. With every mount point in place,

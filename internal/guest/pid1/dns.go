@@ -5,8 +5,8 @@ package main
 import (
 	"net"
 
-	"github.com/sandboxrun/sandboxrun/internal/evidence"
-	"github.com/sandboxrun/sandboxrun/internal/wire"
+	"github.com/sandboxrun/sandboxrun/internal/wall/evidence"
+	"github.com/sandboxrun/sandboxrun/internal/wall/wire"
 )
 
 func init() { wire.DNS.Handle(ops, relayDNS) }

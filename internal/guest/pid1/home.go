@@ -9,8 +9,8 @@ import (
 	"os"
 	"path/filepath"
 
-	"github.com/sandboxrun/sandboxrun/internal/evidence"
-	"github.com/sandboxrun/sandboxrun/internal/tarball"
+	"github.com/sandboxrun/sandboxrun/internal/disk/tarball"
+	"github.com/sandboxrun/sandboxrun/internal/wall/evidence"
 )
 
 func init() {

@@ -15,7 +15,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/sandboxrun/sandboxrun/internal/guest/probe"
-	"github.com/sandboxrun/sandboxrun/internal/wire"
+	"github.com/sandboxrun/sandboxrun/internal/wall/wire"
 )
 
 // ops is filled by the files that implement them.

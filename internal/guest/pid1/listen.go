@@ -7,7 +7,7 @@ import (
 	"net"
 	"sync"
 
-	"github.com/sandboxrun/sandboxrun/internal/wire"
+	"github.com/sandboxrun/sandboxrun/internal/wall/wire"
 )
 
 // listeners maps a bound address to its net.Listener.

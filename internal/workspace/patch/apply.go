@@ -16,7 +16,7 @@ import (
 	"strings"
 	"syscall"
 
-	"github.com/sandboxrun/sandboxrun/internal/scratch"
+	"github.com/sandboxrun/sandboxrun/internal/disk"
 	"github.com/sandboxrun/sandboxrun/internal/workspace/git"
 	"github.com/sandboxrun/sandboxrun/internal/workspace/tree"
 )
@@ -53,7 +53,7 @@ func (a Application) Apply(ctx context.Context, root *os.Root) ([]git.Difference
 	if ap.patch, err = body(file); err != nil || ap.patch.Size() == 0 {
 		return nil, err
 	}
-	dir, remove, err := scratch.Dir()
+	dir, remove, err := disk.TempDir()
 	if err != nil {
 		return nil, err
 	}

@@ -9,7 +9,7 @@ import (
 	"path/filepath"
 	"strings"
 
-	"github.com/sandboxrun/sandboxrun/internal/scratch"
+	"github.com/sandboxrun/sandboxrun/internal/disk"
 	"github.com/sandboxrun/sandboxrun/internal/workspace/git"
 )
 
@@ -130,7 +130,7 @@ func (r *Repo) completeIndex(ctx context.Context) error {
 	if !errors.Is(err, errIndexPartial) {
 		return err
 	}
-	dir, remove, err := scratch.Dir()
+	dir, remove, err := disk.TempDir()
 	if err != nil {
 		return err
 	}

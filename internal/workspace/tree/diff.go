@@ -1,6 +1,6 @@
 package tree
 
-import "github.com/sandboxrun/sandboxrun/internal/pathrule"
+import "github.com/sandboxrun/sandboxrun/internal/rules/pathrule"
 
 // A Change is a file or link that may differ between two scans. Old or New is
 // nil where there was none.

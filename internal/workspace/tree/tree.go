@@ -9,7 +9,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/sandboxrun/sandboxrun/internal/pathrule"
+	"github.com/sandboxrun/sandboxrun/internal/rules/pathrule"
 )
 
 // A Tree is what a scan saw.

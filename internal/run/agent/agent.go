@@ -1,0 +1,183 @@
+// Package agent runs the Claude Code CLI in a verified sandbox.
+//
+// [Host] equips a sandbox for the CLI: its binary and managed settings inside,
+// and the gateway, the hooks, redaction and the audit outside. [Run] uses that
+// to give the CLI one prompt and to say truly how it ended. Neither prints, and
+// both stop cooperatively when their context ends.
+package agent
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"os"
+	"path/filepath"
+
+	"github.com/sandboxrun/sandboxrun/internal/claude"
+	"github.com/sandboxrun/sandboxrun/internal/claude/conversation"
+	"github.com/sandboxrun/sandboxrun/internal/gateway"
+	"github.com/sandboxrun/sandboxrun/internal/hooks"
+	"github.com/sandboxrun/sandboxrun/internal/record"
+	"github.com/sandboxrun/sandboxrun/internal/record/redact"
+	"github.com/sandboxrun/sandboxrun/internal/rules/hostrule"
+	"github.com/sandboxrun/sandboxrun/internal/run"
+	"github.com/sandboxrun/sandboxrun/policy"
+	"github.com/sandboxrun/sandboxrun/sandbox"
+)
+
+// Places in the sandbox. The ports are fixed because the managed settings are
+// written before it starts; they lie above those that the kernel hands out.
+const (
+	binaryPath  = "/.sandboxrun/claude"
+	hookAddress = "127.0.0.1:61001"
+	apiAddress  = "127.0.0.1:61002"
+)
+
+// Config describes one run. The functions in it are called concurrently.
+type Config struct {
+	// Config has the engine, the policy, the workdir and the run's directory.
+	// Its Redact and Prepare are set here.
+	run.Config
+
+	// Binary is a CLI to use in place of the version that the policy names.
+	Binary string
+	// Rehearsed takes an untested CLI as it is, with no rehearsal.
+	Rehearsed bool
+	// Mode holds if the policy sets none. Run's default is bypassPermissions.
+	// For Host, "" leaves the mode to the caller's arguments.
+	Mode policy.Mode
+	// AnyMode lets the CLI leave Mode before its first prompt.
+	AnyMode bool
+	// Args and Env are added to the CLI's. They are not checked.
+	Args, Env []string
+	// Resume is a conversation to go on with.
+	Resume *conversation.Conversation
+	// Shelf, if set, keeps the conversations in place of the run's directory.
+	Shelf conversation.Shelf
+
+	// Getenv reads the host's variables. The default is os.Getenv.
+	Getenv func(string) string
+	// Upstream is the model's endpoint. The default is read with Getenv.
+	Upstream *gateway.Upstream
+	// Limiter is shared by the runs of a batch.
+	Limiter *gateway.Limiter
+
+	// Approver, if set, is asked in place of the policy's.
+	Approver hooks.Approver
+	// Attended says that the CLI has a person or an SDK program to ask.
+	Attended bool
+
+	// OnEvent gets each line of the audit that the agent causes, redacted.
+	OnEvent func(record.Event)
+	// OnMessage gets each line of the CLI's stream-json output, redacted.
+	OnMessage func(message []byte)
+	// OnText gets the agent's text in pieces as it arrives, redacted.
+	OnText func(piece string)
+}
+
+// Host starts a sandbox that is ready for the CLI and calls drive, which starts
+// the CLI with [Session.Start] and ends with [Session.Conclude]. drive's context
+// also ends when the gateway or the hooks end the run.
+//
+// An error is a mistake in the user's input, and nothing was started. Any other
+// ending is in the job's Result.
+func Host(ctx context.Context, config Config, drive func(context.Context, *Session) error) (*run.Job, error) {
+	s, err := newSession(config)
+	if err != nil {
+		return nil, err
+	}
+	config.Config = s.config.Config
+	config.Redact, config.Prepare = s.Redactor.Text, s.equip
+	j := run.Do(ctx, config.Config, func(ctx context.Context, j *run.Job) error {
+		s.Job = j
+		return s.serve(ctx, drive)
+	})
+	return j, j.Err
+}
+
+func newSession(config Config) (*Session, error) {
+	config.Options.Policy = cmp.Or(config.Options.Policy, &policy.Policy{})
+	p := config.Options.Policy
+	config.Mode = cmp.Or(p.Agent.Mode, config.Mode)
+	if config.Getenv == nil {
+		config.Getenv = os.Getenv
+	}
+	if config.Upstream == nil {
+		upstream, err := gateway.FromEnv(config.Getenv)
+		if err != nil {
+			return nil, err
+		}
+		config.Upstream = &upstream
+	}
+	workdir, err := filepath.Abs(config.Options.Workdir)
+	if err != nil {
+		return nil, err
+	}
+
+	s := &Session{config: config, policy: p}
+	secrets := append(redact.Secrets(p, config.Getenv), config.Upstream.Secrets()...)
+	if s.Redactor, err = redact.New(p.Hooks.Redact, secrets); err != nil {
+		return nil, err
+	}
+	if path := p.Agent.OutputSchema; path != "" {
+		if s.schema, err = claude.LoadSchema(path); err != nil {
+			return nil, &policy.Error{
+				File: p.File, Line: p.Line("agent.output_schema"),
+				Message: "the output schema cannot be used: " + err.Error(),
+				Fix:     "name a JSON Schema file, relative to the policy",
+			}
+		}
+	}
+	if err := cmp.Or(checkInstructions(p, workdir), checkPorts(p)); err != nil {
+		return nil, err
+	}
+	firstMode := config.Mode
+	if config.AnyMode {
+		firstMode = ""
+	}
+	s.Hooks, err = hooks.New(hooks.Config{
+		Policy: p, Workdir: workdir, Mode: firstMode, Redactor: s.Redactor, Schema: s.schema,
+		Approver: config.Approver, Attended: config.Attended,
+		Sandbox: s.runInside, Audit: s.audit, End: s.end,
+	})
+	return s, err
+}
+
+// checkPorts refuses to forward a port that the hooks or the gateway have inside.
+func checkPorts(p *policy.Policy) error {
+	for _, entry := range p.Network.Allow {
+		rule, _ := hostrule.Parse(entry) // the sandbox refuses a bad entry
+		inside := fmt.Sprint("127.0.0.1:", rule.Port)
+		if rule.Host == hostrule.Localhost && (inside == hookAddress || inside == apiAddress) {
+			return &policy.Error{
+				Message: entry + " cannot be forwarded: sandboxrun has that port inside",
+				Fix:     "move the service to another port",
+			}
+		}
+	}
+	return nil
+}
+
+// equip adds the CLI and its settings to the sandbox's read-only root.
+func (s *Session) equip(ctx context.Context, options *sandbox.Options) (err error) {
+	if s.binary, err = trustedBinary(ctx, s.config); err != nil {
+		return err
+	}
+	settings, err := claude.Settings(s.policy, []string{sandbox.Guest, "hook", hookAddress}, s.Hooks.Events())
+	if err != nil {
+		return err
+	}
+	files := []sandbox.File{
+		{Path: binaryPath, Source: s.binary, Executable: true},
+		{Path: claude.SettingsPath, Data: settings},
+	}
+	for _, script := range s.Hooks.Scripts() {
+		data, err := os.ReadFile(script.Source)
+		if err != nil {
+			return err
+		}
+		files = append(files, sandbox.File{Path: script.Path, Data: data, Executable: true})
+	}
+	options.Files = append(files, options.Files...)
+	return nil
+}

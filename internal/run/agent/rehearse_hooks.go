@@ -1,0 +1,103 @@
+package agent
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/sandboxrun/sandboxrun/internal/claude/example"
+	"github.com/sandboxrun/sandboxrun/internal/claude/scripted"
+	"github.com/sandboxrun/sandboxrun/internal/record"
+	"github.com/sandboxrun/sandboxrun/policy"
+	"github.com/sandboxrun/sandboxrun/verify"
+)
+
+// rehearseHooks runs the policy's own commands, which need its workdir, set-up
+// and hosts. So the model makes only calls that do nothing.
+func rehearseHooks(ctx context.Context, config Config) (probes []verify.Probe) {
+	user := config.Options.Policy
+	if len(user.Hooks.Custom) == 0 && user.Hooks.Gate.Run == "" {
+		return nil
+	}
+	p := *user
+	p.Agent = policy.Agent{Mode: policy.ModeBypass, Version: user.Agent.Version}
+	p.Permissions.Ask = []policy.Rule{{Rule: "Bash(true ask)"}}
+	p.Hooks.Gate.Retries = new(0)
+	p.Hooks.Custom = slices.Clone(user.Hooks.Custom)
+
+	var steps []scripted.Step
+	for i, hook := range p.Hooks.Custom {
+		p.Hooks.Custom[i].Async = false // so that we learn how it ends
+		switch hook.Event {
+		case policy.PreToolUse, policy.PostToolUse:
+			call := example.ForMatcher(hook.Matcher)
+			steps = append(steps, scripted.Use(call.Tool, call.Input))
+		case policy.PermissionRequest:
+			steps = append(steps, scripted.Bash("true ask"))
+		case policy.SubagentStop:
+			steps = append(steps, scripted.Subagent(example.Subtask))
+		default:
+		}
+	}
+	st := &stage{
+		policy: &p, workdir: cmp.Or(config.Options.Workdir, "."), prompt: rehearsalPrompt,
+		model: scripted.New(steps...).On(example.Subtask),
+	}
+	direct := map[int]bool{}
+	st.after = func(ctx context.Context, s *Session) {
+		for i, hook := range p.Hooks.Custom {
+			if direct[i] = len(st.runsOf(i)) == 0; direct[i] {
+				call := example.ForMatcher(hook.Matcher)
+				s.Hooks.Try(ctx, i, call.Tool, call.JSON())
+			}
+		}
+		if p.Hooks.Gate.Run != "" && s.Result.Gate == nil {
+			s.Result.Gate = new(s.Hooks.RunGate(ctx))
+		}
+	}
+	st.perform(ctx, config)
+
+	for i, hook := range user.Hooks.Custom {
+		probes = append(probes, st.judgeHook(i, hook, direct[i]))
+	}
+	if user.Hooks.Gate.Run != "" {
+		probes = append(probes, st.judgeGate(user.Hooks.Gate.Run))
+	}
+	return probes
+}
+
+func (st *stage) runsOf(index int) []record.Event {
+	key := fmt.Sprintf("hooks.custom[%d]", index)
+	return st.find(func(e record.Event) bool { return e.Kind == record.KindHook && e.Rule == key })
+}
+
+func (st *stage) judgeHook(index int, hook policy.Hook, direct bool) verify.Probe {
+	id, expected := fmt.Sprintf("hook-%d", index+1), fmt.Sprintf("the %s hook `%s` runs and answers", hook.Event, hook.Run)
+	runs := st.runsOf(index)
+	if len(runs) == 0 {
+		return st.unreached(id, expected)
+	}
+	if i := slices.IndexFunc(runs, func(e record.Event) bool { return e.Failed }); i >= 0 {
+		return probe(id, expected, false, runs[i].Reason, "mend the hook: it must exit with 0 or 2 in time, and any JSON must be valid")
+	}
+	observed := "it answered: " + withDetail(cmp.Or(string(runs[0].Decision), "no objection"), runs[0].Reason)
+	if direct {
+		observed += " (to a sample event: the rehearsal did not bring the CLI to this one)"
+	}
+	return probe(id, expected, true, observed, "")
+}
+
+// judgeGate passes a gate that fails, as it will before the agent has worked,
+// but not one that the shell cannot find or start.
+func (st *stage) judgeGate(command string) verify.Probe {
+	const id = "hooks-gate"
+	expected, gate := fmt.Sprintf("the gate `%s` can be run", command), st.result.Gate
+	if gate == nil {
+		return st.unreached(id, expected)
+	}
+	observed := withDetail(fmt.Sprintf("exit code %d", gate.ExitCode), gate.Output[strings.LastIndexByte(gate.Output, '\n')+1:])
+	return probe(id, expected, !slices.Contains([]int{-1, 126, 127}, gate.ExitCode), observed,
+		"use an image that has the gate's programs, or install them in setup.run")
+}

@@ -1,0 +1,240 @@
+package agent
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"log"
+	"net"
+	"net/http"
+	"slices"
+	"strings"
+	"sync"
+
+	"golang.org/x/net/netutil"
+
+	"github.com/sandboxrun/sandboxrun/internal/claude"
+	"github.com/sandboxrun/sandboxrun/internal/gateway"
+	"github.com/sandboxrun/sandboxrun/internal/hooks"
+	"github.com/sandboxrun/sandboxrun/internal/record"
+	"github.com/sandboxrun/sandboxrun/internal/record/redact"
+	"github.com/sandboxrun/sandboxrun/internal/run"
+	"github.com/sandboxrun/sandboxrun/policy"
+	"github.com/sandboxrun/sandboxrun/sandbox"
+)
+
+const (
+	maxConnections = 64
+	maxHints       = 20
+)
+
+// Session is a sandbox with the gateway and the hooks listening in it.
+type Session struct {
+	*run.Job
+	Hooks    *hooks.Hooks
+	Redactor *redact.Redactor
+
+	config Config
+	policy *policy.Policy
+	schema *claude.Schema
+	binary string
+	cancel func()
+	// endConversation returns when all of the conversation is on the host.
+	endConversation func()
+	text            textStream
+
+	mu sync.Mutex
+	// ending is the first reason for which the run was cut short.
+	ending ending
+	// init and result are the CLI's last messages of those kinds.
+	init, result *claude.Message
+	turns        int
+	answers      int
+	usage        record.Usage
+	apiStatus    int
+	hints        []string
+}
+
+// ending is a status with its reason. The zero ending is none.
+type ending struct {
+	status record.Status
+	reason string
+}
+
+func (s *Session) serve(ctx context.Context, drive func(context.Context, *Session) error) error {
+	ctx, s.cancel = context.WithCancel(ctx)
+	if progress := s.config.Options.Progress; progress != nil && !s.config.Attended {
+		report := s.Sandbox.Report()
+		box := report.Sandbox
+		progress(fmt.Sprintf("the sandbox passed all %d probes (%s, %s)", len(report.Probes), box.Engine, box.Runtime))
+	}
+	defer s.fillResult()
+	defer s.Hooks.Drain(s.cancel)
+
+	api := gateway.New(gateway.Config{
+		Upstream: *s.config.Upstream, Limiter: s.config.Limiter,
+		ServerTools: s.policy.Network.ServerTools, MaxTokens: s.policy.Agent.MaxTokens,
+		Rewrite:    s.rewrite,
+		OnToolUse:  func(use gateway.ToolUse) { s.Hooks.Issued(use.ID, use.Name) },
+		OnExchange: s.exchanged,
+		OnFatal:    s.gatewayStopped,
+	})
+	for address, handler := range map[string]http.Handler{apiAddress: api, hookAddress: s.Hooks.Handler(ctx)} {
+		stop, err := s.listen(ctx, address, handler)
+		if err != nil {
+			return err
+		}
+		defer stop()
+	}
+	if err := s.prepareInside(ctx); err != nil || ctx.Err() != nil {
+		return err
+	}
+	var err error
+	if s.endConversation, err = s.keepConversation(ctx); err != nil {
+		return err
+	}
+	defer s.endConversation()
+	return drive(ctx, s)
+}
+
+// listen serves handler inside the sandbox. stop returns when the last request
+// has been handled, so that none is missing from the audit or the usage.
+func (s *Session) listen(ctx context.Context, address string, handler http.Handler) (stop func(), err error) {
+	listener, err := s.Sandbox.Listen(context.WithoutCancel(ctx), address)
+	if err != nil {
+		return nil, fmt.Errorf("cannot listen on %s in the sandbox: %w", address, err)
+	}
+	var busy sync.RWMutex
+	requests, abandon := context.WithCancel(context.WithoutCancel(ctx))
+	server := &http.Server{
+		Handler: http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+			busy.RLock()
+			defer busy.RUnlock()
+			if requests.Err() == nil {
+				handler.ServeHTTP(w, r)
+			}
+		}),
+		BaseContext:    func(net.Listener) context.Context { return requests },
+		MaxHeaderBytes: 64 << 10,
+		ErrorLog:       log.New(io.Discard, "", 0),
+	}
+	go func() { _ = server.Serve(netutil.LimitListener(listener, maxConnections)) }() // it ends with the sandbox
+	return func() {
+		abandon()
+		_ = server.Close()
+		busy.Lock()
+		defer busy.Unlock()
+	}, nil
+}
+
+// Start starts the CLI. The command's Args and Env come after those that the
+// policy and the Config give.
+func (s *Session) Start(ctx context.Context, command sandbox.Command) (*sandbox.Process, error) {
+	args := append([]string{binaryPath}, claude.Args(s.policy, s.config.Mode)...)
+	if len(s.policy.Agent.Instructions) > 0 {
+		args = append(args, "--append-system-prompt-file="+instructionsPath)
+	}
+	if s.schema != nil {
+		args = append(args, s.schema.Arg)
+	}
+	if s.config.Resume != nil {
+		args = append(args, "--resume="+s.config.Resume.ID)
+	}
+	if s.config.OnText != nil {
+		args = append(args, "--include-partial-messages")
+	}
+	command.Args = slices.Concat(args, s.config.Args, command.Args)
+	command.Env = slices.Concat(claude.Env(s.policy), s.config.Env, command.Env, s.config.Upstream.SandboxEnv(apiAddress))
+	return s.Sandbox.Start(ctx, command)
+}
+
+func (s *Session) runInside(ctx context.Context, c hooks.Command) (int, error) {
+	return s.Sandbox.Run(ctx, sandbox.Command{Args: c.Args, Env: c.Env, Stdin: c.Stdin, Stdout: c.Stdout, Stderr: c.Stderr})
+}
+
+func (s *Session) audit(e record.Event) {
+	s.Dir.Audit(e)
+	// Such a run can still be a success, and an async hook fails with no other sign.
+	if e.Kind == record.KindHook && e.Failed {
+		s.hint(fmt.Sprintf("the %s hook %s failed: see the audit, or try 'sandboxrun verify --agent'", e.Text, e.Rule))
+	}
+	if s.config.OnEvent != nil {
+		s.config.OnEvent(e.Redacted(s.Redactor.Text))
+	}
+}
+
+func (s *Session) locked(f func()) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	f()
+}
+
+// end cuts the run short. From now on no request reaches the model.
+func (s *Session) end(status record.Status, reason string) {
+	s.locked(func() {
+		if s.ending.status == "" {
+			s.ending = ending{status, reason}
+		}
+	})
+	s.cancel()
+}
+
+func (s *Session) ended() (e ending) {
+	s.locked(func() { e = s.ending })
+	return e
+}
+
+func (s *Session) rewrite(body []byte) ([]byte, error) {
+	if e := s.ended(); e.status != "" {
+		return nil, errors.New(e.reason)
+	}
+	return s.Hooks.Request(body)
+}
+
+func (s *Session) gatewayStopped(cause error) {
+	if errors.Is(cause, gateway.ErrTokensSpent) {
+		s.end(record.BudgetExceeded, cause.Error())
+	} else {
+		s.end(record.APIError, cause.Error())
+	}
+}
+
+func (s *Session) exchanged(x gateway.Exchange) {
+	e := record.Event{
+		Kind: record.KindModelRequest, Input: x.Endpoint, Model: x.Model, Status: x.Status,
+		Usage: record.Usage(x.Usage), DurationMS: x.Duration.Milliseconds(), Failed: x.Err != nil,
+	}
+	refusal, refused := errors.AsType[*gateway.Refusal](x.Err)
+	if x.Err != nil {
+		e.Reason = x.Err.Error()
+	}
+	if refused {
+		e.Decision, e.By = record.Deny, "gateway"
+	}
+	s.locked(func() {
+		s.usage.Add(e.Usage)
+		if x.Usage != (gateway.Usage{}) || x.Err == nil {
+			s.answers++
+		}
+		if x.Err != nil && !refused {
+			s.apiStatus = x.Status
+		}
+	})
+	if refused && refusal.ServerTool != "" {
+		s.hint(fmt.Sprintf("to let the model's API use %s, add it to network.server_tools", refusal.ServerTool))
+	}
+	if x.Status == http.StatusNotFound && !refused && strings.HasSuffix(x.Endpoint, "/messages") {
+		s.hint(fmt.Sprintf("the API answered 404: check the model's name, and that %s/v1/messages exists "+
+			"(ANTHROPIC_BASE_URL is the part before /v1)", strings.TrimSuffix(s.config.Upstream.String(), "/")))
+	}
+	s.audit(e)
+}
+
+func (s *Session) hint(text string) {
+	s.locked(func() {
+		if len(s.hints) < maxHints && !slices.Contains(s.hints, text) {
+			s.hints = append(s.hints, text)
+		}
+	})
+}

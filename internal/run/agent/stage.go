@@ -1,0 +1,154 @@
+package agent
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"sync"
+
+	"github.com/sandboxrun/sandboxrun/internal/claude/scripted"
+	"github.com/sandboxrun/sandboxrun/internal/disk"
+	"github.com/sandboxrun/sandboxrun/internal/gateway"
+	"github.com/sandboxrun/sandboxrun/internal/hooks"
+	"github.com/sandboxrun/sandboxrun/internal/record"
+	"github.com/sandboxrun/sandboxrun/internal/run"
+	"github.com/sandboxrun/sandboxrun/policy"
+	"github.com/sandboxrun/sandboxrun/sandbox"
+	"github.com/sandboxrun/sandboxrun/verify"
+)
+
+// stage is one run of a rehearsal: the real CLI against the scripted model, on a
+// copy that is thrown away. Nobody is asked for approval: the answer is no.
+type stage struct {
+	policy *policy.Policy
+	// workdir is copied. If it is "", the workdir holds only files.
+	workdir string
+	files   map[string]string
+	model   *scripted.Model
+	prompt  string
+	// after runs in the same sandbox when the CLI has ended.
+	after func(context.Context, *Session)
+
+	result *record.Result
+	mu     sync.Mutex
+	events []record.Event
+}
+
+// basePolicy keeps what decides whether the CLI can run at all.
+func basePolicy(p *policy.Policy) *policy.Policy {
+	return &policy.Policy{
+		Image: p.Image, Limits: p.Limits, Env: p.Env,
+		Agent: policy.Agent{Mode: policy.ModeBypass, Version: p.Agent.Version},
+	}
+}
+
+// perform runs the stage. If it cannot, its result says why.
+func (st *stage) perform(ctx context.Context, config Config) {
+	if err := st.run(ctx, config); err != nil {
+		st.result = &record.Result{Status: record.Refused, Reason: err.Error()}
+	}
+}
+
+func (st *stage) run(ctx context.Context, from Config) error {
+	temp, remove, err := disk.TempDir()
+	if err != nil {
+		return err
+	}
+	defer remove()
+	if st.workdir == "" {
+		st.workdir = filepath.Join(temp, "workdir")
+		if err := writeFiles(st.workdir, st.files); err != nil {
+			return err
+		}
+	}
+	server, err := st.model.Serve()
+	if err != nil {
+		return err
+	}
+	defer server.Close()
+	upstream, err := gateway.FromEnv(server.Getenv)
+	if err != nil {
+		return err
+	}
+
+	st.policy.Workdir.Copy = true
+	j, err := Host(ctx, Config{
+		Config: run.Config{
+			Engine: from.Engine, Out: filepath.Join(temp, "out"),
+			Options: sandbox.Options{Policy: st.policy, Workdir: st.workdir},
+		},
+		Binary: from.Binary, Rehearsed: true, Mode: policy.ModeBypass, Getenv: from.Getenv, Upstream: &upstream,
+		Approver: func(context.Context, hooks.Request) hooks.Answer { return hooks.Answer{Reason: "This is a rehearsal."} },
+		OnEvent: func(e record.Event) {
+			st.mu.Lock()
+			defer st.mu.Unlock()
+			st.events = append(st.events, e)
+		},
+	}, func(ctx context.Context, s *Session) error {
+		err := s.Prompt(ctx, st.prompt)
+		if st.after != nil && err == nil && ctx.Err() == nil {
+			st.after(ctx, s)
+		}
+		return err
+	})
+	if err == nil {
+		st.result = j.Result
+	}
+	return err
+}
+
+func writeFiles(dir string, files map[string]string) error {
+	err := os.Mkdir(dir, 0o755)
+	for name, content := range files {
+		path := filepath.Join(dir, name)
+		err = errors.Join(err, os.MkdirAll(filepath.Dir(path), 0o755), os.WriteFile(path, []byte(content), 0o644))
+	}
+	return err
+}
+
+// find returns the events that match.
+func (st *stage) find(match func(record.Event) bool) []record.Event {
+	st.mu.Lock()
+	defer st.mu.Unlock()
+	return slices.DeleteFunc(slices.Clone(st.events), func(e record.Event) bool { return !match(e) })
+}
+
+// answer returns the result of the call in the main script's step, as the model got it.
+func (st *stage) answer(step int) (result scripted.ToolResult, ok bool) {
+	for _, request := range st.model.Requests() {
+		if request.Turn == step+1 && len(request.Results) > 0 && strings.Contains(request.Prompt, rehearsalPrompt) {
+			return request.Results[len(request.Results)-1], true
+		}
+	}
+	return result, false
+}
+
+// check makes the probe of one step from what the model was answered.
+func (st *stage) check(id, expected string, step int, passes func(scripted.ToolResult) bool) verify.Probe {
+	result, ok := st.answer(step)
+	if !ok {
+		return st.unreached(id, expected)
+	}
+	return probe(id, expected, passes(result), fmt.Sprintf("the model got: %.200q", result.Text), useTestedCLI)
+}
+
+func (st *stage) unreached(id, expected string) verify.Probe {
+	p := probe(id, expected, false, "the rehearsal ended first, as "+withDetail(string(st.result.Status), st.result.Reason),
+		"remove the cause of that ending")
+	p.Status = verify.Inconclusive
+	return p
+}
+
+const useTestedCLI = "use the pinned CLI, and no CLAUDE_CODE_* variable in the policy's env"
+
+func probe(id, expected string, passed bool, observed, fix string) verify.Probe {
+	p := verify.Probe{ID: "rules." + id, Group: verify.Rules, Status: verify.Pass, Expected: expected, Observed: observed}
+	if !passed {
+		p.Status, p.Fix = verify.Fail, fix
+	}
+	return p
+}

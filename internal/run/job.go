@@ -1,0 +1,243 @@
+// Package run is the life cycle that every command with a sandbox shares: make
+// the run's directory, start and verify, do the work, close, tell the truth.
+package run
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/sandboxrun/sandboxrun/internal/record"
+	"github.com/sandboxrun/sandboxrun/internal/workspace"
+	"github.com/sandboxrun/sandboxrun/policy"
+	"github.com/sandboxrun/sandboxrun/sandbox"
+	"github.com/sandboxrun/sandboxrun/verify"
+)
+
+// grace is how long the work has to stop by itself once it is interrupted.
+const grace = 10 * time.Second
+
+// Config says what to start.
+type Config struct {
+	Engine  sandbox.Engine
+	Options sandbox.Options
+	// Out is the run's directory. Empty means a new one.
+	Out    string
+	Redact func(string) string
+	// Home, if set, is the HOME that SetUpOnce saved. It takes the place of the set-up phase.
+	Home string
+	// Prepare, if set, may change the options before the start. Its error is a refusal.
+	Prepare func(context.Context, *sandbox.Options) error
+}
+
+// Job is one run.
+type Job struct {
+	// Sandbox is nil if the start was refused, and Dir if it could not be made.
+	Sandbox *sandbox.Verified
+	Dir     *record.Dir
+	Result  *record.Result
+	// Err is a mistake of the user's that kept the run from starting.
+	Err error
+	// Refusal is why the start was refused, if it was.
+	Refusal error
+	// Fault is a failure of our own, such as a record that could not be written.
+	Fault error
+
+	config Config
+}
+
+// ExitCode is the program's exit code for how the job ended.
+func (j *Job) ExitCode() int {
+	if j.Err != nil {
+		return 2
+	}
+	return j.Result.Status.ExitCode()
+}
+
+// Do calls work in a verified sandbox, and writes result.json for every ending.
+//
+// work sets Result.Status; an error from it means agent_error unless it set
+// another. Its context ends when ctx does or the sandbox stops, and it should
+// then wind down: the sandbox is killed soon after.
+func Do(ctx context.Context, config Config, work func(context.Context, *Job) error) *Job {
+	j := &Job{config: config, Result: &record.Result{StartedAt: time.Now().UTC()}}
+	var err error
+	if j.Dir, err = CreateDir(config.Options.Workdir, config.Out); err != nil {
+		j.Err = err
+		j.end(record.Refused, err.Error())
+		return j
+	}
+	if config.Redact != nil {
+		j.Dir.SetRedact(config.Redact)
+	}
+	if err := j.start(ctx); err != nil {
+		j.refuse(ctx, err)
+	} else {
+		j.conclude(ctx, j.work(ctx, work))
+	}
+	j.write()
+	return j
+}
+
+// CreateDir makes out the directory of a new run in workdir.
+func CreateDir(workdir, out string) (*record.Dir, error) {
+	if err := workspace.CheckResultsDir(workdir, out); err != nil {
+		return nil, err
+	}
+	return record.Create(out)
+}
+
+func (j *Job) start(ctx context.Context) (err error) {
+	options := &j.config.Options
+	options.RunDir, options.Internal.Audit = j.Dir.Path, j.Dir.Audit
+	if j.config.Prepare != nil {
+		if err := j.config.Prepare(ctx, options); err != nil {
+			return err
+		}
+	}
+	if j.Sandbox, err = sandbox.Start(ctx, j.config.Engine, *options); err != nil {
+		return err
+	}
+	if err := WriteVerification(j.Dir, j.Sandbox.Report()); err != nil {
+		_, _ = j.Sandbox.Close()
+		j.Sandbox = nil
+		return err
+	}
+	return nil
+}
+
+// WriteVerification stores report as the run's verification.json.
+func WriteVerification(dir *record.Dir, report *verify.Report) error {
+	data, err := json.MarshalIndent(report, "", "  ")
+	if err != nil {
+		return err
+	}
+	return dir.WriteFile(record.VerificationFile, append(data, '\n'))
+}
+
+func (j *Job) refuse(ctx context.Context, err error) {
+	if ctx.Err() != nil {
+		j.end(record.Interrupted, "interrupted before anything started")
+		return
+	}
+	j.Refusal = err
+	if _, usage := errors.AsType[*policy.Error](err); usage {
+		j.Err = err
+	}
+	if refused, ok := errors.AsType[*sandbox.RefusedError](err); ok && refused.Report != nil {
+		err = errors.Join(err, WriteVerification(j.Dir, refused.Report))
+	}
+	j.end(record.Refused, err.Error())
+}
+
+// work runs the work, and kills the sandbox under it if it does not stop when asked.
+func (j *Job) work(ctx context.Context, work func(context.Context, *Job) error) error {
+	workCtx, cancel := context.WithCancelCause(ctx)
+	defer cancel(nil)
+	box := j.Sandbox.Context()
+	defer context.AfterFunc(box, func() { cancel(context.Cause(box)) })()
+
+	done := make(chan struct{})
+	defer close(done)
+	defer context.AfterFunc(ctx, func() {
+		select {
+		case <-done:
+			return
+		case <-forced(ctx):
+		case <-time.After(grace):
+		}
+		_, _ = j.Sandbox.Close()
+	})()
+	if err := j.setUp(workCtx); err != nil {
+		return err
+	}
+	return work(workCtx, j)
+}
+
+// conclude closes the sandbox and settles the status. What we saw ourselves
+// outranks what the work made of it.
+func (j *Job) conclude(ctx context.Context, workErr error) {
+	r := j.Result
+	stopped, interrupted := context.Cause(j.Sandbox.Context()), context.Cause(ctx)
+	outcome, closeErr := j.Sandbox.Close()
+	r.ChangedFiles = outcome.Changed
+	r.Warnings, r.Hints = append(r.Warnings, outcome.Warnings...), append(r.Hints, outcome.Hints...)
+	r.Resources = record.Resources{
+		PeakMemoryBytes: outcome.PeakMemory,
+		CPUTimeMS:       outcome.CPUTime.Milliseconds(),
+		OOMKills:        outcome.OOMKills,
+	}
+	for _, path := range outcome.Changed {
+		j.Dir.Audit(record.Event{Kind: record.KindChange, Input: path})
+	}
+
+	if _, refused := errors.AsType[*sandbox.RefusedError](workErr); refused {
+		j.refuse(ctx, workErr)
+	} else if workErr != nil && (r.Status == "" || r.Status == record.Success) {
+		j.end(record.AgentError, workErr.Error())
+	}
+	killed := r.Status == record.AgentError && (r.ExitCode == nil || *r.ExitCode == 137)
+	switch {
+	case len(outcome.Violations) > 0:
+		j.end(record.PolicyViolation, strings.Join(outcome.Violations, "\n"))
+	case errors.Is(stopped, sandbox.ErrViolation):
+		j.end(record.PolicyViolation, stopped.Error())
+	case errors.Is(interrupted, ErrInterrupted):
+		j.end(record.Interrupted, "stopped by a signal; nothing was undone")
+	case interrupted != nil:
+		j.end(record.Interrupted, "called off by the batch or the program that started it; nothing was undone")
+	case errors.Is(stopped, sandbox.ErrTimeout):
+		j.end(record.Timeout, stopped.Error())
+	case errors.Is(stopped, sandbox.ErrOutOfMemory):
+		j.end(record.OutOfMemory, stopped.Error())
+	case errors.Is(stopped, sandbox.ErrLost):
+		j.end(record.AgentError, stopped.Error())
+	case outcome.OOMKills > 0 && killed:
+		j.end(record.OutOfMemory, j.memoryLimit())
+	case outcome.OOMKills > 0:
+		r.Warnings = append(r.Warnings, fmt.Sprintf("the kernel killed %d process(es): %s", outcome.OOMKills, j.memoryLimit()))
+	}
+	j.fault(closeErr)
+}
+
+func (j *Job) memoryLimit() string {
+	limit := ""
+	for _, p := range j.Sandbox.Report().Probes {
+		if p.ID == "limits.memory" {
+			limit = p.Observed
+		}
+	}
+	return fmt.Sprintf("%v (%s): raise it with --memory or limits.memory", sandbox.ErrOutOfMemory, limit)
+}
+
+func (j *Job) end(status record.Status, reason string) {
+	j.Result.Status, j.Result.Reason = status, reason
+}
+
+// fault records a failure of our own, after which the run is no success.
+func (j *Job) fault(err error) {
+	j.Fault = errors.Join(j.Fault, err)
+	switch {
+	case err == nil:
+	case j.Result.Status == record.Success:
+		j.end(record.AgentError, err.Error())
+	default:
+		j.Result.Warnings = append(j.Result.Warnings, err.Error())
+	}
+}
+
+func (j *Job) write() {
+	r := j.Result
+	j.fault(j.Dir.Close())
+	r.DurationMS = time.Since(r.StartedAt).Milliseconds()
+	r.Reason = j.Dir.Redact(r.Reason)
+	for _, list := range [][]string{r.Warnings, r.Hints, r.ChangedFiles} {
+		for i, text := range list {
+			list[i] = j.Dir.Redact(text)
+		}
+	}
+	j.fault(j.Dir.WriteResult(r))
+}

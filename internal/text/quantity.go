@@ -1,0 +1,48 @@
+package text
+
+import (
+	"fmt"
+	"regexp"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/docker/go-units"
+)
+
+// SizePattern matches what ParseSize accepts. It is valid in Go and in JSON Schema.
+const SizePattern = `^[0-9]+(\.[0-9]+)? ?([kKmMgGtT][iI]?)?[bB]?$`
+
+var sizeSyntax = regexp.MustCompile(SizePattern)
+
+// ParseSize reads a positive number of bytes. As in Docker, 4g, 4GB, 4Gi and 4GiB are all binary.
+func ParseSize(s string) (int64, error) {
+	text := strings.ToLower(strings.TrimSpace(s))
+	// go-units knows "gib", but not the "gi" of Kubernetes.
+	n, err := units.RAMInBytes(strings.TrimSuffix(text, "i"))
+	if !sizeSyntax.MatchString(text) || err != nil || n <= 0 || n > units.PiB {
+		return 0, fmt.Errorf("%q is not a size: write a positive number and a unit, such as 512MiB or 4GiB", s)
+	}
+	return n, nil
+}
+
+var durationWords = strings.NewReplacer(
+	" ", "",
+	"hours", "h", "hour", "h", "hrs", "h", "hr", "h",
+	"minutes", "m", "minute", "m", "mins", "m", "min", "m",
+	"seconds", "s", "second", "s", "secs", "s", "sec", "s",
+)
+
+// ParseDuration reads a positive duration such as 90s, 1h30m or "10 minutes".
+func ParseDuration(s string) (time.Duration, error) {
+	text := strings.ToLower(strings.TrimSpace(s))
+	// Claude Code's hooks count a bare number in seconds and CI systems in minutes.
+	if n, err := strconv.ParseFloat(text, 64); err == nil && n > 0 {
+		return 0, fmt.Errorf("%q has no unit: write %[2]ss for seconds or %[2]sm for minutes", s, text)
+	}
+	d, err := time.ParseDuration(durationWords.Replace(text))
+	if err != nil || d <= 0 {
+		return 0, fmt.Errorf("%q is not a duration: write a positive number and a unit, such as 90s, 30m or 2h", s)
+	}
+	return d, nil
+}
