@@ -77,16 +77,19 @@ func Env(p *policy.Policy) []string {
 // says that the gateway waits out rate limits before it answers.
 func UnattendedEnv(p *policy.Policy, held bool) []string {
 	defaults := []string{
-		// With work in the background or on a timer, a result is not the end.
-		"CLAUDE_CODE_DISABLE_BACKGROUND_TASKS=1",
-		"CLAUDE_CODE_DISABLE_CRON=1",
 		// The CLI's own ten retries take three minutes to report an API that is down.
 		"CLAUDE_CODE_MAX_RETRIES=5",
 	}
 	if held {
 		defaults = append(defaults, "API_TIMEOUT_MS=3600000")
 	}
-	return unlessSet(p, defaults...)
+	return append(ForegroundEnv(p), unlessSet(p, defaults...)...)
+}
+
+// ForegroundEnv makes a result the end of the work, which it is not with work
+// in the background or on a timer.
+func ForegroundEnv(p *policy.Policy) []string {
+	return unlessSet(p, "CLAUDE_CODE_DISABLE_BACKGROUND_TASKS=1", "CLAUDE_CODE_DISABLE_CRON=1")
 }
 
 func unlessSet(p *policy.Policy, defaults ...string) []string {

@@ -27,12 +27,20 @@ type progress struct {
 	mu sync.Mutex
 	// said is held back until more follows, since the last text is the result.
 	said string
+	// gatePassed holds until the next tool call or failure. The last gate then has no news.
+	gatePassed bool
 }
 
 func (p *progress) show(e record.Event) {
 	label, text := describeEvent(e)
 	p.mu.Lock()
 	defer p.mu.Unlock()
+	if e.Kind == record.KindGate && !e.Failed && p.gatePassed {
+		return
+	}
+	if e.Kind == record.KindGate || e.Kind == record.KindToolCall {
+		p.gatePassed = e.Kind == record.KindGate && !e.Failed
+	}
 	if p.said != "" && (e.Kind == record.KindToolCall || e.Kind == record.KindText || e.Kind == record.KindGate && e.Failed) {
 		printStep("agent", p.said)
 		p.said = ""

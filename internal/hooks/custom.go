@@ -10,7 +10,6 @@ import (
 	"regexp"
 	"slices"
 	"strings"
-	"sync"
 	"time"
 
 	"github.com/sandboxrun/sandboxrun/internal/claude"
@@ -18,12 +17,6 @@ import (
 	"github.com/sandboxrun/sandboxrun/internal/rules/pathrule"
 	"github.com/sandboxrun/sandboxrun/internal/text"
 	"github.com/sandboxrun/sandboxrun/policy"
-)
-
-const (
-	maxAsync = 32
-	// asyncGrace is how long the end of a run waits for async hooks.
-	asyncGrace = 3 * time.Second
 )
 
 // custom is one of the policy's hooks.
@@ -81,6 +74,9 @@ func (h *Hooks) runOne(ctx context.Context, c *custom, e event) ruling {
 	r, err := h.execute(ctx, c, e)
 	if err != nil {
 		r = deny(byHook, fmt.Sprintf("The %s hook %s failed, and a hook that fails blocks: %v", c.Event, c.key, err))
+		if c.Async {
+			r.reason = fmt.Sprintf("The async %s hook %s failed: %v", c.Event, c.key, err)
+		}
 		r.broken = true
 	}
 	if r.decision == record.Deny {
@@ -108,7 +104,7 @@ func (h *Hooks) execute(ctx context.Context, c *custom, e event) (ruling, error)
 	case errors.Is(ctx.Err(), context.DeadlineExceeded):
 		return ruling{}, fmt.Errorf("no answer within %s", c.Wait())
 	case err != nil:
-		return ruling{}, err
+		return ruling{}, cmp.Or(context.Cause(ctx), err)
 	case len(stdout.Bytes()) > maxEvent:
 		return ruling{}, fmt.Errorf("it printed more than %d MiB", maxEvent>>20)
 	}
@@ -153,45 +149,4 @@ func parseAnswer(stdout []byte, event policy.Event) (ruling, error) {
 		return ruling{}, errors.New("its JSON holds an unknown decision, or an updatedInput that is no object")
 	}
 	return r, nil
-}
-
-type asyncHooks struct {
-	ctx context.Context
-
-	mu      sync.Mutex
-	running int
-	ended   bool
-	done    sync.WaitGroup
-}
-
-func (h *Hooks) startAsync(c *custom, e event) {
-	a := &h.async
-	a.mu.Lock()
-	defer a.mu.Unlock()
-	if a.ended || a.running >= maxAsync {
-		h.Audit(record.Event{
-			Kind: record.KindHook, Rule: c.key, Text: string(c.Event), Input: c.Run, Failed: true,
-			Reason: fmt.Sprintf("Not started: the run is over, or %d async hooks are still running.", maxAsync),
-		})
-		return
-	}
-	a.running++
-	a.done.Go(func() {
-		h.runOne(a.ctx, c, e)
-		a.mu.Lock()
-		defer a.mu.Unlock()
-		a.running--
-	})
-}
-
-// Drain gives the async hooks a moment to finish, then calls cancel, which must
-// end the context given to Handler, and waits until they are gone.
-func (h *Hooks) Drain(cancel func()) {
-	h.async.mu.Lock()
-	h.async.ended = true
-	h.async.mu.Unlock()
-	timer := time.AfterFunc(asyncGrace, cancel)
-	h.async.done.Wait()
-	timer.Stop()
-	cancel()
 }

@@ -113,10 +113,25 @@ func TestAsyncHookHoldsNothingUp(t *testing.T) {
 	}))
 	assert.Empty(t, r.bash(policy.PreToolUse, "ls").Permission)
 	writeFile(t, r.Workdir, "go", "")
-	r.async.done.Wait()
-	r.Drain(r.cancel)
+	r.Drain()
 	assert.FileExists(t, filepath.Join(r.Workdir, "done"))
 	assert.Empty(t, r.Denials())
+}
+
+func TestAsyncHooksAreKilledAfterAMoment(t *testing.T) {
+	t.Parallel()
+	var hooks []policy.Hook
+	for _, where := range []policy.Place{policy.InSandbox, policy.OnHost} {
+		hooks = append(hooks, policy.Hook{Event: policy.Stop, Async: true, Where: where, Run: "sleep 50 & sleep 50"})
+	}
+	events := make(chan record.Event, len(hooks))
+	r := newRig(t, withHooks(hooks...), func(c *Config) { c.Audit = func(e record.Event) { events <- e } })
+	r.event(policy.Stop)
+	start := time.Now()
+	r.Drain()
+	assert.Less(t, time.Since(start), 25*time.Second)
+	require.Len(t, events, len(hooks))
+	assert.Contains(t, (<-events).Reason, "still running")
 }
 
 func TestHostCommandInTheWorkdirIsRefused(t *testing.T) {

@@ -27,6 +27,8 @@ type stopState struct {
 	// handedIn: the checks have just passed for the structured output.
 	handedIn  bool
 	objection string
+	// paused: the agent has only stopped until a workflow wakes it.
+	paused bool
 }
 
 func (s *stopState) change(change func()) {
@@ -36,7 +38,7 @@ func (s *stopState) change(change func()) {
 }
 
 func (s *stopState) newPrompt() {
-	s.change(func() { s.sentBack, s.broken, s.handedIn, s.objection = 0, 0, false, "" })
+	s.change(func() { s.sentBack, s.broken, s.handedIn, s.objection, s.paused = 0, 0, false, "", false })
 }
 
 func (s *stopState) lastObjection() (objection string) {
@@ -44,7 +46,14 @@ func (s *stopState) lastObjection() (objection string) {
 	return objection
 }
 
+// Paused reports whether the agent has only stopped until a workflow wakes it.
+func (h *Hooks) Paused() (paused bool) {
+	h.stop.change(func() { paused = h.stop.paused })
+	return paused
+}
+
 func (h *Hooks) agentStops(ctx context.Context, e event) ruling {
+	h.stop.change(func() { h.stop.paused = e.awaitsWorkflow() })
 	checked := false
 	h.stop.change(func() { checked, h.stop.handedIn = h.stop.handedIn, false })
 	if checked {

@@ -86,6 +86,7 @@ type Hooks struct {
 func New(config Config) (*Hooks, error) {
 	h := &Hooks{Config: config, calls: ledger{byID: map[string]*call{}}}
 	h.approvals = approvals{turn: make(chan struct{}, 1), remembered: map[string]bool{}}
+	h.async.kill = map[chan struct{}]context.CancelCauseFunc{}
 	var err error
 	if h.rules, err = ruleSet(config.Policy, config.Workdir); err != nil {
 		return nil, err
@@ -107,7 +108,7 @@ func (h *Hooks) Events() []policy.Event {
 	events := []policy.Event{
 		claude.SessionStart, policy.UserPromptSubmit, policy.PreToolUse, policy.PermissionRequest,
 	}
-	if h.Policy.Hooks.Gate.Run != "" {
+	if h.Policy.Hooks.Gate.Run != "" || h.Schema != nil {
 		events = append(events, policy.Stop)
 	}
 	for _, c := range h.custom {
@@ -125,9 +126,8 @@ type event struct {
 }
 
 // Handler answers the shim. Any status but 200 makes the shim block. Work that
-// an event starts, async hooks included, ends with ctx.
+// an event waits for ends with ctx.
 func (h *Hooks) Handler(ctx context.Context) http.Handler {
-	h.async.ctx = ctx
 	slots := make(chan struct{}, maxEvents)
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		select {

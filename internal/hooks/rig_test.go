@@ -26,7 +26,6 @@ type rig struct {
 	*Hooks
 	t       *testing.T
 	handler http.Handler
-	cancel  func()
 
 	mu    sync.Mutex
 	ended record.Status
@@ -58,8 +57,7 @@ func newRig(t *testing.T, p policy.Policy, change ...func(*Config)) *rig {
 	}
 	r.Hooks, err = New(config)
 	require.NoError(t, err)
-	ctx, cancel := context.WithCancel(t.Context())
-	r.handler, r.cancel = r.Handler(ctx), cancel
+	r.handler = r.Handler(t.Context())
 	return r
 }
 

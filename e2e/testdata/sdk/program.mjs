@@ -45,6 +45,20 @@ const text = (text) => ({ content: [{ type: 'text', text }] });
 const scenarios = {
   once: () => drain(query({ prompt: 'A single prompt.', options: base })),
 
+  async untilResult() {
+    for await (const message of query({ prompt: 'A single prompt.', options: base })) {
+      note(message);
+      if (message.type === 'result') break;
+    }
+  },
+
+  twoTurns: () => chat({}, async (session, send, until) => {
+    for (const prompt of ['Start.', 'Go on.']) {
+      send(prompt);
+      await until('result');
+    }
+  }),
+
   callbacks() {
     const byApproval = { 'touch approval-swaps': "sh -c 'rm keep'", 'touch approval-hides': 'touch forbidden-by-hook' };
     const byHook = { 'touch hook-swaps': "sh -c 'rm keep'", 'touch hook-mends': 'touch mended', 'touch hook-asks': 'echo ask', 'echo ask now': 'echo ask now' };

@@ -23,15 +23,10 @@ func (s *Session) Conclude(ctx context.Context, code int, stderr string) error {
 	var result *claude.Message
 	s.locked(func() { result = s.result })
 	e := s.cliEnding(result, code, stderr)
-	if e.status == "" && s.policy.Hooks.Gate.Run != "" {
+	if e.status == "" {
 		var err error
-		if e, err = s.finalGate(ctx); err != nil {
+		if e, err = s.checkWork(ctx, s.Sandbox.KillAll); err != nil {
 			return err
-		}
-	}
-	if e.status == "" && s.schema != nil && result != nil {
-		if err := s.schema.Check(s.Redactor.Values(result.StructuredOutput)); err != nil {
-			e = ending{record.InvalidOutput, err.Error()}
 		}
 	}
 	s.Result.Status, s.Result.Reason = cmp.Or(e.status, record.Success), s.Redactor.Text(e.reason)
@@ -91,19 +86,19 @@ func (s *Session) errorEnding(result *claude.Message) ending {
 	return ending{record.AgentError, withDetail("the CLI reported an error", cmp.Or(detail, result.Subtype))}
 }
 
-// finalGate runs the gate with the agent's processes gone, so that it does not
-// pass on account of a server or a watcher that the agent left running.
-func (s *Session) finalGate(ctx context.Context) (ending, error) {
-	s.Hooks.Drain(func() {})
-	if err := s.Sandbox.KillAll(ctx); err != nil {
-		return ending{}, err
+// checkWork holds what the CLI calls a success to the last gate and the output schema.
+func (s *Session) checkWork(ctx context.Context, kill func(context.Context) error) (ending, error) {
+	if e, err := s.lastGate(ctx, kill); err != nil || e.status != "" {
+		return e, err
 	}
-	gate := s.Hooks.RunGate(ctx)
-	s.Result.Gate = &gate
-	if gate.Passed {
-		return ending{}, nil
+	var result *claude.Message
+	s.locked(func() { result = s.result })
+	if s.schema != nil && result != nil {
+		if err := s.schema.Check(s.Redactor.Values(result.StructuredOutput)); err != nil {
+			return ending{record.InvalidOutput, err.Error()}, nil
+		}
 	}
-	return ending{record.GateFailed, fmt.Sprintf("the gate `%s` exited with code %d", gate.Command, gate.ExitCode)}, nil
+	return ending{}, nil
 }
 
 func withDetail(text, detail string) string {

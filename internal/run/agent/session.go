@@ -43,6 +43,12 @@ type Session struct {
 	// endConversation returns when all of the conversation is on the host.
 	endConversation func()
 	text            textStream
+	// ownProcesses are the ids of those that ran before the agent could start any.
+	ownProcesses []string
+
+	// gateMu is held while the last gate runs. It guards gateStands and Result.Gate.
+	gateMu     sync.Mutex
+	gateStands bool
 
 	mu sync.Mutex
 	// ending is the first reason for which the run was cut short.
@@ -70,7 +76,8 @@ func (s *Session) serve(ctx context.Context, drive func(context.Context, *Sessio
 		progress(fmt.Sprintf("the sandbox passed all %d probes (%s, %s)", len(report.Probes), box.Engine, box.Runtime))
 	}
 	defer s.fillResult()
-	defer s.Hooks.Drain(s.cancel)
+	defer s.cancel()
+	defer s.Hooks.Drain()
 
 	api := gateway.New(gateway.Config{
 		Upstream: *s.config.Upstream, Limiter: s.config.Limiter,
@@ -186,6 +193,7 @@ func (s *Session) ended() (e ending) {
 }
 
 func (s *Session) rewrite(body []byte) ([]byte, error) {
+	s.outdateGate()
 	if e := s.ended(); e.status != "" {
 		return nil, errors.New(e.reason)
 	}

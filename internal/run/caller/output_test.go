@@ -28,15 +28,23 @@ func TestTheLastResultHasTheRunsStatus(t *testing.T) {
 	}
 }
 
-func TestAnSDKGetsEachResultAtOnceUntilWeEndTheRun(t *testing.T) {
+func TestNoResultPassesBeforeItsVerdict(t *testing.T) {
 	var printed strings.Builder
-	running := true
-	o := output{to: &printed, format: formatStream, goesOn: func() bool { return running }}
+	var status record.Status
+	o := output{to: &printed, format: formatStream, verdict: func(bool) (record.Status, string) { return status, "why" }}
+	o.message([]byte(succeeded))
+	assert.Empty(t, printed.String())
+	status = record.GateFailed
+	o.message([]byte(succeeded))
+	assert.Equal(t, 2, strings.Count(printed.String(), "sandboxrun: gate_failed: why"))
+
+	printed.Reset()
+	status = record.Success
 	o.message([]byte(succeeded))
 	assert.JSONEq(t, succeeded, printed.String())
 
 	printed.Reset()
-	running = false
+	status = ""
 	o.message([]byte(`{"type":"result","subtype":"error_during_execution","is_error":true,"errors":["[ede_diagnostic]"]}`))
 	require.NoError(t, o.end(&record.Result{Status: record.APIError, Reason: "the key is rejected"}))
 	assert.JSONEq(t, `["sandboxrun: api_error: the key is rejected"]`, string(parse([]byte(printed.String()))["errors"]))

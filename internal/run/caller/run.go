@@ -123,6 +123,7 @@ func (d *driver) onPipes(ctx context.Context, s *agent.Session, command sandbox.
 	defer refuse(nil)
 	var stderr text.Tail
 	command.Stdout, command.Stderr = s.Output(s.Observe), &stderr
+	ready := make(chan struct{})
 	if d.input == formatStream {
 		stdin, toCLI := io.Pipe()
 		defer stdin.Close()
@@ -135,8 +136,12 @@ func (d *driver) onPipes(ctx context.Context, s *agent.Session, command sandbox.
 			r.instruct = s.AddInstructions
 		}
 		command.Stdin, command.Stdout = stdin, s.Output(r.fromCLI)
-		d.out.goesOn = func() bool { return ctx.Err() == nil }
+		if d.policy.Hooks.Gate.Run != "" || d.policy.Agent.OutputSchema != "" {
+			command.Env = claude.ForegroundEnv(d.policy)
+		}
+		d.out.verdict = func(succeeded bool) (record.Status, string) { return verdict(ctx, s, succeeded) }
 		go func() {
+			<-ready
 			if err := r.fromCaller(ctx, os.Stdin); err != nil {
 				refuse(refusal{err})
 			}
@@ -147,6 +152,10 @@ func (d *driver) onPipes(ctx context.Context, s *agent.Session, command sandbox.
 	}
 	d.started = true
 	process, err := s.Start(ctx, command)
+	if err == nil && d.input == formatStream {
+		err = s.NoteProcesses(ctx)
+	}
+	close(ready)
 	code := 0
 	if err == nil {
 		code, err = agent.Await(ctx, process)
@@ -162,6 +171,20 @@ func (d *driver) onPipes(ctx context.Context, s *agent.Session, command sandbox.
 		s.Result.Warnings = append(s.Result.Warnings, "the CLI said: "+said)
 	}
 	return s.Conclude(ctx, code, said)
+}
+
+// verdict gives the status of a turn, or "" if its result is to wait.
+func verdict(ctx context.Context, s *agent.Session, succeeded bool) (status record.Status, reason string) {
+	switch {
+	case ctx.Err() != nil || succeeded && s.Hooks.Paused():
+		return "", ""
+	case !succeeded:
+		return record.Success, "" // we have nothing to add to the CLI's own error
+	}
+	if status, reason = s.CheckTurn(ctx); ctx.Err() != nil {
+		return "", ""
+	}
+	return status, reason
 }
 
 // refusal is something in the caller's input that ends the session.

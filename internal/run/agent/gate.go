@@ -1,0 +1,93 @@
+package agent
+
+import (
+	"context"
+	"fmt"
+	"strings"
+
+	"github.com/sandboxrun/sandboxrun/internal/hooks"
+	"github.com/sandboxrun/sandboxrun/internal/record"
+	"github.com/sandboxrun/sandboxrun/internal/text"
+	"github.com/sandboxrun/sandboxrun/sandbox"
+)
+
+// killOthers kills each process outside the sessions that its arguments name. The
+// CLI's MCP servers share its session, and each command of the agent has its own.
+// The guest is spared, since a hook that it relays would block if it were killed.
+const killOthers = `spared=" $* $$ " again=1
+while ((again)); do
+	again=0
+	for process in /proc/[0-9]*; do
+		stat= pid=${process#/proc/}
+		read -r -d '' stat <"$process/stat"
+		fields=(${stat##*) })
+		[[ $pid == 1 || $spared == *" ${fields[3]} "* || $process/exe -ef ` + sandbox.Guest + ` ]] && continue
+		kill -9 "$pid" && [[ ${fields[0]} != Z ]] && again=1
+	done 2>/dev/null
+done
+true`
+
+// lastGate runs the gate once kill has ended the agent's processes, so that it
+// does not pass on account of a server or a watcher that the agent left running.
+// Its verdict stands until the next request to the model, which waits for it.
+func (s *Session) lastGate(ctx context.Context, kill func(context.Context) error) (ending, error) {
+	if s.policy.Hooks.Gate.Run == "" {
+		return ending{}, nil
+	}
+	s.gateMu.Lock()
+	defer s.gateMu.Unlock()
+	if !s.gateStands {
+		s.Hooks.Drain()
+		if err := kill(ctx); err != nil {
+			return ending{}, err
+		}
+		s.Result.Gate = new(s.Hooks.RunGate(ctx))
+		s.gateStands = true
+	}
+	if gate := s.Result.Gate; !gate.Passed {
+		return ending{record.GateFailed, fmt.Sprintf("the gate `%s` exited with code %d", gate.Command, gate.ExitCode)}, nil
+	}
+	return ending{}, nil
+}
+
+func (s *Session) outdateGate() {
+	s.gateMu.Lock()
+	defer s.gateMu.Unlock()
+	s.gateStands = false
+}
+
+// NoteProcesses takes the processes that run now as ours, which CheckTurn is to
+// leave alive. Call it when the CLI has started and has had no prompt yet.
+func (s *Session) NoteProcesses(ctx context.Context) error {
+	if s.policy.Hooks.Gate.Run == "" {
+		return nil
+	}
+	pids, err := s.bash(ctx, "cd /proc && echo [0-9]*")
+	s.ownProcesses = strings.Fields(pids)
+	return err
+}
+
+// CheckTurn gives the status that the run would have if it ended with the CLI's
+// latest result. The CLI lives on, for its caller may send another prompt.
+func (s *Session) CheckTurn(ctx context.Context) (status record.Status, reason string) {
+	e, err := s.checkWork(ctx, func(ctx context.Context) error {
+		_, err := s.bash(ctx, killOthers, s.ownProcesses...)
+		return err
+	})
+	if err != nil {
+		e = ending{record.AgentError, err.Error()}
+	}
+	if e.status == "" {
+		return record.Success, ""
+	}
+	return e.status, s.Redactor.Text(e.reason)
+}
+
+func (s *Session) bash(ctx context.Context, script string, args ...string) (stdout string, err error) {
+	output := text.NewHead(64 << 10)
+	code, err := s.runInside(ctx, hooks.Command{Args: hooks.Bash(script, args...), Stdout: output})
+	if err == nil && code != 0 {
+		err = fmt.Errorf("cannot go through the sandbox's processes: exit code %d", code)
+	}
+	return output.String(), err
+}
