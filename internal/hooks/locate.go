@@ -109,7 +109,7 @@ func (h *Hooks) checkHostCommand(key, line, base string) error {
 			Fix:     "move TMPDIR or the policy out of the workdir, or use --copy",
 		}
 	}
-	for _, name := range mentions(line, h.host.env) {
+	for _, name := range rules.Scan(line, rules.Shell{Env: h.host.env}).Mentions() {
 		if !filepath.IsAbs(name) {
 			// From the policy's directory a name may lead to a directory, or to a file
 			// that the agent has yet to make. From an empty one it leads nowhere.
@@ -134,24 +134,24 @@ func (h *Hooks) moveInside(line, base string) string {
 	if base == resolve(h.Workdir) {
 		return line // the hook runs there
 	}
-	for _, w := range slices.Backward(words(line, nil)) {
-		source := filepath.Join(base, w.text)
-		if !w.operand || filepath.IsAbs(w.text) || !isFile(source) || h.isHidden(w.text) {
+	for _, w := range slices.Backward(rules.Scan(line, rules.Shell{}).Operands) {
+		source := filepath.Join(base, w.Text)
+		if filepath.IsAbs(w.Text) || !isFile(source) || h.isHidden(w.Text) {
 			continue
 		}
 		relative, inside := h.inWorkdir(source)
 		target := path.Join(pathrule.Workdir, relative)
-		if inside && w.program && !strings.Contains(w.text, "/") {
+		if inside && w.Program && !strings.Contains(w.Text, "/") {
 			continue // to the shell it is a name in PATH, and so it is not protected as a script
 		}
 		if !inside {
-			target = path.Join(scriptDir, path.Clean("/"+w.text))
+			target = path.Join(scriptDir, path.Clean("/"+w.Text))
 			if script := (Script{source, target}); !slices.Contains(h.scripts, script) {
 				h.scripts = append(h.scripts, script)
 			}
 		}
 		if quoted, err := syntax.Quote(target, syntax.LangBash); err == nil {
-			line = line[:w.start] + quoted + line[w.end:]
+			line = line[:w.Start] + quoted + line[w.End:]
 		}
 	}
 	return line

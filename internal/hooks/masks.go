@@ -4,11 +4,11 @@ import (
 	"context"
 	"fmt"
 	"path"
-	"regexp"
 	"slices"
 	"strings"
 
 	"github.com/sandboxrun/sandboxrun/internal/claude"
+	"github.com/sandboxrun/sandboxrun/internal/rules"
 	"github.com/sandboxrun/sandboxrun/internal/text"
 	"github.com/sandboxrun/sandboxrun/internal/text/jsonedit"
 )
@@ -20,8 +20,11 @@ for file; do
 	if [ -f "$file" ] && [ -r "$file" ]; then IFS= read -r -N 4194304 text <"$file"; printf '%s\n' "$text"; fi
 done`
 
-// How many words of a command are tried as file names, how long, and in how many directories.
-const maxFiles, maxName, maxDirs = 256, 1024, 4
+// How many paths are tried for one command, and how long each may be.
+const (
+	maxFiles = 1024
+	maxName  = 1024
+)
 
 // guardMasks denies a call that would save a mask in a file that holds the data
 // which the mask stands for. The model has only seen the mask, so a file that it
@@ -71,29 +74,23 @@ func writes(in claude.HookInput) (text string, files []string) {
 	return text, files
 }
 
-var (
-	changesDir = regexp.MustCompile(`\b(?:cd|pushd)\s+("[^"\n]+"|'[^'\n]+'|[^\s;&|)]+)`)
-	spacedName = []*regexp.Regexp{regexp.MustCompile(`"([^"\n]* [^"\n]*)"`), regexp.MustCompile(`'([^'\n]* [^'\n]*)'`)}
-)
-
-// commandFiles is fileWords, with quoted names that hold a space, and with each
-// name also in the directories to which the command changes.
+// commandFiles returns the files that a command may write. Words inside quotes
+// count too, as in python3 -c "open('x', 'w')".
 func commandFiles(command string) []string {
-	names := fileWords(command)
-	for _, quoted := range spacedName {
-		for _, match := range quoted.FindAllStringSubmatch(command, maxFiles/4) {
-			if len(match[1]) < maxName && !strings.Contains(match[1], "\x00") {
-				names = append(names, match[1])
-			}
-		}
+	scan := rules.Scan(command, rules.Shell{Dirs: []string{"."}})
+	var names []string
+	for _, name := range scan.Named {
+		names = append(names, name.Text)
 	}
-	files, dir := names, ""
-	for _, match := range changesDir.FindAllStringSubmatch(command, maxDirs) {
-		if dir = within(dir, strings.Trim(match[1], `"'`)); len(dir) >= maxName || strings.Contains(dir, "\x00") {
-			break
-		}
-		for _, name := range names {
-			files = append(files, within(dir, name))
+	var files []string
+	for _, name := range append(names, rules.Words(command)...) {
+		for _, file := range scan.Paths(name) {
+			if len(files) == maxFiles {
+				return files
+			}
+			if len(file) < maxName && !strings.Contains(file, "\x00") && !slices.Contains(files, file) {
+				files = append(files, file)
+			}
 		}
 	}
 	return files
@@ -104,15 +101,4 @@ func within(dir, name string) string {
 		return name
 	}
 	return path.Join(dir, name)
-}
-
-// fileWords returns the words of a command that could name a file. Those inside
-// quotes count too, as in python3 -c "open('x', 'w')".
-func fileWords(command string) (names []string) {
-	for name := range strings.FieldsFuncSeq(command, func(r rune) bool { return strings.ContainsRune(" \t\n\x00'\"<>|&;(),=", r) }) {
-		if len(names) < maxFiles && len(name) < maxName && !slices.Contains(names, name) {
-			names = append(names, name)
-		}
-	}
-	return names
 }

@@ -51,7 +51,7 @@ func (h *Hooks) deniedByCLI(c call, text string) ruling {
 		return r
 	}
 	var named []string
-	for _, word := range fileWords(c.subject) {
+	for _, word := range commandFiles(c.subject) {
 		for _, tool := range []string{"Read", "Edit"} {
 			input := fmt.Appendf(nil, `{"file_path":%s}`, jsonedit.Quote(word))
 			d := h.rules.Decide(rules.Call{Tool: tool, Input: input, Cwd: pathrule.Workdir})

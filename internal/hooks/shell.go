@@ -51,8 +51,11 @@ func (s hostShell) run(ctx context.Context, line string, command Command) (code 
 		defer remove()
 	}
 	cmd := exec.CommandContext(ctx, "/bin/sh", "-c", line)
-	cmd.Dir, cmd.Env = dir, slices.Concat(s.env, []string{"PWD=" + dir})
-	cmd.Stdin, cmd.Stdout, cmd.Stderr = command.Stdin, command.Stdout, command.Stderr
+	cmd.Dir = dir
+	cmd.Env = slices.Concat(s.env, []string{"PWD=" + dir})
+	cmd.Stdin = command.Stdin
+	cmd.Stdout = command.Stdout
+	cmd.Stderr = command.Stderr
 	// In a group of its own, a command that hangs can be killed with its children.
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
 	cmd.Cancel = func() error { return syscall.Kill(-cmd.Process.Pid, syscall.SIGKILL) }

@@ -33,10 +33,14 @@ type script struct {
 	values   variables
 	assigned map[string]bool
 	work     int
+	// files is set by Scan, which wants to know of files and not of commands.
+	files *Files
+	// captured is set while reading commands whose output another one takes.
+	captured bool
 }
 
 func parseScript(line string) *script {
-	s := &script{values: variables{}, assigned: map[string]bool{}}
+	s := &script{values: variables{known: map[string]string{}}, assigned: map[string]bool{}}
 	s.read(line, 0)
 	return s
 }
@@ -69,7 +73,14 @@ func (s *script) read(source string, layer int) {
 		s.giveUp("it does not parse as Bash (%v)", err)
 		return
 	}
-	syntax.Walk(file, func(node syntax.Node) bool {
+	s.walk(file, layer)
+}
+
+func (s *script) walk(top syntax.Node, layer int) {
+	syntax.Walk(top, func(node syntax.Node) bool {
+		if s.files != nil && s.scanNode(node, layer) {
+			return false
+		}
 		switch node := node.(type) {
 		case *syntax.Stmt:
 			s.statement(node, layer)
@@ -118,7 +129,7 @@ func (s *script) declared(a *syntax.Assign) word {
 
 // input is what a command's own redirection gives it to read.
 type input struct {
-	text string
+	text, file string
 	// known is set for a here-document, and for a file, which has no text for us to check.
 	known bool
 }
@@ -128,35 +139,39 @@ func (s *script) stdin(stmt *syntax.Stmt) (in input) {
 		switch {
 		case r.N != nil && r.N.Value != "0":
 		case r.Hdoc != nil:
-			in = input{s.values.flatten(r.Hdoc.Parts, true).text, true}
+			in = input{text: s.values.flatten(r.Hdoc.Parts, true).text, known: true}
 		case r.Op == syntax.WordHdoc:
-			in = input{s.values.flatten(r.Word.Parts, false).text, true}
+			in = input{text: s.values.flatten(r.Word.Parts, false).text, known: true}
 		case r.Op == syntax.RdrIn:
-			in = input{known: !isStream(s.values.flatten(r.Word.Parts, false))}
+			file := s.values.flatten(r.Word.Parts, false)
+			in = input{file: file.text, known: !isStream(file)}
 		}
 	}
 	return in
 }
 
-// assign remembers a variable's value only while it has had just one.
+// assign remembers a variable's value only while it has had just one, unless a guess will do.
 func (s *script) assign(a *syntax.Assign) {
 	if a.Name == nil {
 		return
 	}
 	name := a.Name.Value
-	first := !s.assigned[name]
-	s.forget(name)
-	if !first || a.Value == nil || a.Append || a.Index != nil {
+	if a.Value == nil || a.Append || a.Index != nil {
+		s.forget(name)
 		return
 	}
-	if w := s.values.flatten(a.Value.Parts, false); !w.vague && len(w.text) <= maxVariable {
-		s.values[name] = w.text
+	value := s.values.flatten(a.Value.Parts, false)
+	certain := !s.assigned[name] && !value.vague
+	s.forget(name)
+	if (certain || s.values.guess) && len(value.text) <= maxVariable {
+		s.values.known[name] = value.text
 	}
 }
 
 func (s *script) forget(name string) {
-	s.effects, s.assigned[name] = true, true
-	delete(s.values, name)
+	s.effects = true
+	s.assigned[name] = true
+	delete(s.values.known, name)
 }
 
 func (s *script) command(words []word, stdin input, layer int) {
@@ -171,6 +186,9 @@ func (s *script) command(words []word, stdin input, layer int) {
 		s.giveUp("the name of a program in it is known only when it runs")
 	}
 	s.commands = append(s.commands, args)
+	if s.files != nil {
+		s.scanCommand(words, stdin, layer+1)
+	}
 	s.unwrap(base(args[0]), words[1:], stdin, layer+1)
 }
 

@@ -1,7 +1,9 @@
 package rules
 
 import (
+	"cmp"
 	"regexp"
+	"slices"
 	"strings"
 
 	"mvdan.cc/sh/v3/expand"
@@ -18,7 +20,12 @@ type word struct {
 }
 
 // variables holds the literal values that a command line assigns.
-type variables map[string]string
+type variables struct {
+	known map[string]string
+	// guess takes the likely value of what is not certain: a variable's last value,
+	// or its default. That serves to find files, and would let a command past a rule.
+	guess bool
+}
 
 var (
 	globOrBraces = regexp.MustCompile(`[*?]|\[.+\]|\{.*(,|\.\.).*\}`)
@@ -56,7 +63,11 @@ func (v variables) part(part syntax.WordPart, quoted bool) word {
 		if quoted {
 			return word{text: escapedInner.ReplaceAllString(part.Value, "$1")}
 		}
-		return word{escaped.ReplaceAllString(part.Value, "$1"), globOrBraces.MatchString(base(part.Value))}
+		text := escaped.ReplaceAllString(part.Value, "$1")
+		if v.guess && strings.HasPrefix(part.Value+"/", "~/") {
+			text = cmp.Or(v.known["HOME"], "~") + text[1:]
+		}
+		return word{text, globOrBraces.MatchString(base(part.Value))}
 	case *syntax.SglQuoted:
 		// Only $'...' has anything to expand, and it needs no environment.
 		text, err := expand.Literal(&expand.Config{}, &syntax.Word{Parts: []syntax.WordPart{part}})
@@ -64,12 +75,25 @@ func (v variables) part(part syntax.WordPart, quoted bool) word {
 	case *syntax.DblQuoted:
 		return v.flatten(part.Parts, true)
 	case *syntax.ParamExp:
-		if name, ok := plainVariable(part); ok {
-			if value, known := v[name]; known {
-				return word{text: value}
-			}
-			return word{"$" + name, true}
-		}
+		return v.parameter(part, quoted)
+	}
+	return word{"$_", true}
+}
+
+var defaulting = []syntax.ParExpOperator{
+	syntax.DefaultUnset, syntax.DefaultUnsetOrNull, syntax.AssignUnset, syntax.AssignUnsetOrNull,
+}
+
+func (v variables) parameter(p *syntax.ParamExp, quoted bool) word {
+	name, plain := plainVariable(p)
+	value, known := v.known[name]
+	switch {
+	case known && (plain || v.guess):
+		return word{text: value}
+	case plain:
+		return word{"$" + name, true}
+	case v.guess && p.Exp != nil && p.Exp.Word != nil && slices.Contains(defaulting, p.Exp.Op):
+		return v.flatten(p.Exp.Word.Parts, quoted)
 	}
 	return word{"$_", true}
 }

@@ -59,6 +59,8 @@ func (s *script) unwrap(program string, args []word, stdin input, layer int) {
 	case "source", ".":
 		if len(args) > 0 && isStream(args[0]) {
 			s.readStdin(stdin, layer)
+		} else if len(args) > 0 {
+			s.runs(args[0].text, true)
 		}
 	case "find":
 		s.find(args, layer)
@@ -86,7 +88,8 @@ func (s *script) wrapped(program string, args, inner []word, stdin input, layer 
 			return
 		}
 		for len(inner) > 0 && strings.Contains(inner[0].text, "=") {
-			inner, s.effects = inner[1:], true
+			inner = inner[1:]
+			s.effects = true
 		}
 	case "flock":
 		if len(inner) > 0 && strings.HasPrefix(inner[0].text, "-") {
@@ -170,6 +173,8 @@ func (s *script) shell(args []word, stdin input, layer int) {
 		s.read(args[0].text, layer)
 	case strings.Contains(letters, "s") || len(args) == 0 || isStream(args[0]):
 		s.readStdin(stdin, layer)
+	case !strings.Contains(letters, "n"): // -n only checks the syntax
+		s.runs(args[0].text, true)
 	}
 }
 
@@ -177,6 +182,7 @@ func (s *script) readStdin(stdin input, layer int) {
 	if !stdin.known {
 		s.giveUp("a shell in it reads its script from another command")
 	}
+	s.runs(stdin.file, true)
 	s.read(stdin.text, layer)
 }
 
