@@ -13,9 +13,6 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
-	"time"
-
-	"github.com/gofrs/flock"
 
 	"github.com/sandboxrun/sandboxrun/internal/disk"
 )
@@ -23,7 +20,6 @@ import (
 const (
 	cacheVersion  = "v1"
 	partialSuffix = ".partial"
-	lockRetry     = 50 * time.Millisecond
 )
 
 // An entry is a directory in the cache. It appears by rename, so one that exists
@@ -40,10 +36,10 @@ func newEntry(kind, name, title string) (entry, error) {
 }
 
 // makeLock is held by whoever makes or removes the entry.
-func (e entry) makeLock() *flock.Flock { return flock.New(e.dir + ".lock") }
+func (e entry) makeLock() string { return e.dir + ".lock" }
 
 // useLock is shared by the runs that use the entry.
-func (e entry) useLock() *flock.Flock { return flock.New(e.dir + ".use") }
+func (e entry) useLock() string { return e.dir + ".use" }
 
 func (e entry) path(name string) string { return filepath.Join(e.dir, name) }
 
@@ -58,13 +54,8 @@ func (e entry) ensure(ctx context.Context, name string, say reporter, fill func(
 	if e.has(name) {
 		return e.path(name), nil
 	}
-	lock := e.makeLock()
+	lock, err := disk.WaitLock(ctx, e.makeLock(), func() { say.printf("waiting for another run that is preparing %s", e.title) })
 	defer lock.Close()
-	locked, err := lock.TryLock()
-	if err == nil && !locked {
-		say.printf("waiting for another run that is preparing %s", e.title)
-		_, err = lock.TryLockContext(ctx, lockRetry)
-	}
 	if err == nil && !e.has(name) {
 		err = e.create(fill)
 	}
@@ -92,13 +83,14 @@ func (e entry) create(fill func(dir string) error) error {
 
 // remove deletes the entry, unless it is in use or being made.
 func (e entry) remove() (bool, error) {
-	use, making := e.useLock(), e.makeLock()
-	defer use.Close()
-	defer making.Close()
-	for _, lock := range []*flock.Flock{use, making} {
-		if locked, err := lock.TryLock(); !locked {
+	for _, path := range []string{e.useLock(), e.makeLock()} {
+		lock, err := disk.TryLock(path)
+		if errors.Is(err, disk.ErrLocked) {
+			return false, nil
+		} else if err != nil {
 			return false, err
 		}
+		defer lock.Close()
 	}
 	partial := e.dir + partialSuffix
 	if err := os.RemoveAll(partial); err != nil {

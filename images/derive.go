@@ -11,6 +11,7 @@ import (
 	"path/filepath"
 	"strings"
 
+	"github.com/sandboxrun/sandboxrun/internal/disk"
 	"github.com/sandboxrun/sandboxrun/internal/disk/tarball"
 )
 
@@ -51,11 +52,13 @@ func (e entry) derived() []entry {
 
 // removeDerived leaves only the image in e, unless that is in use.
 func (e entry) removeDerived() (bool, error) {
-	use := e.useLock()
-	defer use.Close()
-	if locked, err := use.TryLock(); !locked {
+	use, err := disk.TryLock(e.useLock())
+	if errors.Is(err, disk.ErrLocked) {
+		return false, nil
+	} else if err != nil {
 		return false, err
 	}
+	defer use.Close()
 	for _, d := range e.derived() {
 		if _, err := d.remove(); err != nil {
 			return false, err

@@ -10,7 +10,6 @@ import (
 	"path/filepath"
 	"strings"
 
-	"github.com/gofrs/flock"
 	v1 "github.com/google/go-containerregistry/pkg/v1"
 	"github.com/google/renameio/v2"
 
@@ -34,7 +33,7 @@ type Image struct {
 	// Env is the environment that its configuration asks for.
 	Env []string
 
-	use *flock.Flock
+	use *disk.Lock
 }
 
 // Close lets Prune remove the image.
@@ -168,8 +167,8 @@ func (r nameRecord) open(ctx context.Context, say reporter, fill func(dir string
 	if err != nil {
 		return nil, err
 	}
-	image := &Image{Digest: r.Digest.String(), Env: r.Env, use: e.useLock()}
-	if _, err = image.use.TryRLockContext(ctx, lockRetry); err == nil {
+	image := &Image{Digest: r.Digest.String(), Env: r.Env}
+	if image.use, err = disk.ShareLock(ctx, e.useLock()); err == nil {
 		image.Dir, err = e.ensure(ctx, rootfsDir, say, fill)
 	}
 	if err != nil {

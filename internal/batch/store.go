@@ -13,9 +13,9 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/gofrs/flock"
 	"github.com/google/renameio/v2"
 
+	"github.com/sandboxrun/sandboxrun/internal/disk"
 	"github.com/sandboxrun/sandboxrun/internal/record"
 )
 
@@ -97,7 +97,7 @@ func (a *attempt) patchHash() string {
 
 type store struct {
 	dir  string
-	lock *flock.Flock
+	lock *disk.Lock
 }
 
 func openStore(dir string) (*store, error) {
@@ -108,16 +108,13 @@ func openStore(dir string) (*store, error) {
 	if err != nil {
 		return nil, fmt.Errorf("cannot make the batch's directory (choose another with --out): %w", err)
 	}
-	// The kernel drops the lock with its process, so kill -9 leaves none behind.
-	s := &store{dir, flock.New(filepath.Join(dir, stateDir, ".lock"))}
-	locked, err := s.lock.TryLock()
-	if err != nil {
+	lock, err := disk.TryLock(filepath.Join(dir, stateDir, ".lock"))
+	if errors.Is(err, disk.ErrLocked) {
+		return nil, fmt.Errorf("another batch is using %s: wait for it, or give this one its own --out", dir)
+	} else if err != nil {
 		return nil, fmt.Errorf("cannot lock %s (choose another directory with --out): %w", dir, err)
 	}
-	if !locked {
-		return nil, fmt.Errorf("another batch is using %s: wait for it, or give this one its own --out", dir)
-	}
-	return s, nil
+	return &store{dir, lock}, nil
 }
 
 // removeReports keeps an earlier invocation's reports from passing for those of one that is killed.

@@ -11,9 +11,6 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
-	"time"
-
-	"github.com/gofrs/flock"
 
 	"github.com/sandboxrun/sandboxrun/internal/disk"
 )
@@ -38,8 +35,8 @@ func Binary(ctx context.Context, arch string, progress func(string)) (string, er
 	if _, err := os.Stat(path); err == nil {
 		return path, nil
 	}
-	lock := flock.New(path + ".lock")
-	if _, err := lock.TryLockContext(ctx, 50*time.Millisecond); err != nil {
+	lock, err := disk.WaitLock(ctx, path+".lock", nil)
+	if err != nil {
 		return "", err
 	}
 	defer lock.Close()

@@ -11,7 +11,6 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/gofrs/flock"
 	"github.com/google/renameio/v2"
 
 	"github.com/sandboxrun/sandboxrun/internal/disk"
@@ -26,6 +25,7 @@ const (
 	PatchFile        = "changes.patch"
 	BundleFile       = "commits.bundle"
 	SessionFile      = "session.jsonl"
+	PolicyFile       = "policy.json"
 )
 
 const fileMode = 0o644
@@ -35,7 +35,7 @@ type Dir struct {
 	// Path is absolute.
 	Path string
 
-	lock       *flock.Flock
+	lock       *disk.Lock
 	redact     atomic.Pointer[func(string) string]
 	audit      lineLog
 	transcript lineLog
@@ -51,12 +51,11 @@ func Create(out string) (*Dir, error) {
 	}
 	d := &Dir{
 		Path:       path,
-		lock:       flock.New(path, flock.SetFlag(os.O_RDONLY)),
 		audit:      lineLog{path: filepath.Join(path, AuditFile), limit: maxLog},
 		transcript: lineLog{path: filepath.Join(path, TranscriptFile), limit: maxLog},
 	}
 	// Some network file systems cannot lock a directory; only a lock that is held is an obstacle.
-	if locked, err := d.lock.TryLock(); err == nil && !locked {
+	if d.lock, err = disk.TryLock(path); errors.Is(err, disk.ErrLocked) {
 		return nil, fmt.Errorf("another run is writing to %s: give each run its own --out", path)
 	}
 	if err := d.reset(); err != nil {
@@ -81,7 +80,7 @@ func makeDir(out string) (string, error) {
 
 func (d *Dir) reset() error {
 	for _, name := range []string{
-		ResultFile, VerificationFile, AuditFile, TranscriptFile, PatchFile, BundleFile, SessionFile,
+		ResultFile, VerificationFile, AuditFile, TranscriptFile, PatchFile, BundleFile, SessionFile, PolicyFile,
 	} {
 		if err := os.Remove(filepath.Join(d.Path, name)); err != nil && !errors.Is(err, fs.ErrNotExist) {
 			return err

@@ -19,7 +19,7 @@ type Base struct {
 }
 
 type snapshot struct {
-	home  *lease
+	home  *stateDir
 	store tree.Store
 
 	mutex  sync.Mutex
@@ -39,7 +39,7 @@ func NewBase(ctx context.Context, o Options) (*Base, error) {
 	if err != nil {
 		return nil, err
 	}
-	home, err := newLease()
+	home, err := newStateDir()
 	if err != nil {
 		return nil, err
 	}

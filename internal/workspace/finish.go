@@ -44,7 +44,7 @@ func (w *Workspace) Finish(ctx context.Context) (Outcome, error) {
 	}
 	w.closeAnchors()
 	if err := e.scan(ctx); err != nil {
-		w.home.dir.Close() // the next start tries again
+		_ = w.home.Close() // the next start tries again
 		return e.Outcome, fmt.Errorf("the workdir could not be checked after the run: %w", err)
 	}
 	defer e.root.Close()
@@ -56,7 +56,7 @@ func (w *Workspace) Finish(ctx context.Context) (Outcome, error) {
 		err = w.base.adopt(ctx, w)
 	}
 	if err != nil && w.Copy && !w.InBatch {
-		w.home.dir.Close()
+		_ = w.home.Close()
 		return e.Outcome, fmt.Errorf("%w: the copy stays in %s, and the next start tries again", err, w.Root())
 	}
 	return e.Outcome, errors.Join(err, w.home.remove())

@@ -274,7 +274,7 @@ func TestTheNextStartFinishesAKilledRun(t *testing.T) {
 	w, out := r.prepare(), r.out
 	r.sh("put a new; put b new; put x.log; put .envrc")
 	assert.Empty(t, r.prepare().Warnings(), "its runner is alive")
-	require.NoError(t, w.home.dir.Close())
+	require.NoError(t, w.home.Close())
 
 	assert.Contains(t, r.prepare().Warnings()[0], "was killed: .envrc was made during the run")
 	assert.NoFileExists(t, r.dir+"/.envrc")
@@ -284,7 +284,7 @@ func TestTheNextStartFinishesAKilledRun(t *testing.T) {
 
 func TestAFreshCloneIsNotTakenForAKilledRunsWork(t *testing.T) {
 	r := newRig(t, "put .claude/settings.json; sleep 0.02")
-	require.NoError(t, r.prepare().home.dir.Close())
+	require.NoError(t, r.prepare().home.Close())
 	require.NoError(t, os.RemoveAll(r.dir))
 	require.NoError(t, os.Mkdir(r.dir, 0o755))
 	r.sh("put .claude/settings.json; put .envrc")

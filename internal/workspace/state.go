@@ -3,17 +3,13 @@ package workspace
 import (
 	"bytes"
 	"context"
-	"crypto/rand"
 	"encoding/gob"
 	"errors"
 	"fmt"
 	"io/fs"
 	"os"
 	"path/filepath"
-	"strings"
 	"time"
-
-	"golang.org/x/sys/unix"
 
 	"github.com/sandboxrun/sandboxrun/internal/disk"
 	"github.com/sandboxrun/sandboxrun/internal/workspace/guard"
@@ -39,7 +35,7 @@ type state struct {
 }
 
 // write stores the state. It has to outlast the runner, not the machine, so there is no fsync.
-func (s *state) write(home *lease) error {
+func (s *state) write(home *stateDir) error {
 	if s.InBatch {
 		return nil // a batch starts an unfinished task again, so nothing of it is needed
 	}
@@ -58,7 +54,7 @@ func (s *state) write(home *lease) error {
 
 var errOtherVersion = errors.New("another version of sandboxrun stored it")
 
-func (s *state) read(home *lease) error {
+func (s *state) read(home *stateDir) error {
 	data, err := os.ReadFile(home.path(stateFile))
 	if err != nil {
 		return err
@@ -79,71 +75,51 @@ func (s *state) read(home *lease) error {
 	return err
 }
 
-// A lease is a directory under our state that is locked for as long as its runner lives.
-type lease struct{ dir *os.File }
+// A stateDir holds a run's state and scratch files. It is locked for as long as its runner lives.
+type stateDir struct{ *disk.Lock }
 
-func leases() (string, error) { return disk.StateDir("workspaces") }
+func stateDirs() (string, error) { return disk.StateDir("workspaces") }
 
-func newLease() (*lease, error) {
-	parent, err := leases()
+func newStateDir() (*stateDir, error) {
+	parent, err := stateDirs()
 	if err != nil {
 		return nil, err
 	}
-	for {
-		name := time.Now().UTC().Format("20060102-150405-") + strings.ToLower(rand.Text()[:8])
-		dir := filepath.Join(parent, name)
-		if err := os.Mkdir(dir, 0o700); err != nil {
-			return nil, err
-		}
-		// Until it is locked, another start may take it for a dead runner's.
-		if l, err := claim(dir); !errors.Is(err, fs.ErrNotExist) && !errors.Is(err, unix.EWOULDBLOCK) {
-			return l, err
-		}
-	}
+	dir := filepath.Join(parent, time.Now().UTC().Format("20060102-150405-")+disk.Nonce()[:8])
+	lock, err := disk.Hold(dir, disk.Itself, func() error { return os.Mkdir(dir, 0o700) })
+	return &stateDir{lock}, err
 }
 
-func claim(dir string) (*lease, error) {
-	file, err := os.Open(dir)
-	if err != nil {
-		return nil, err
-	}
-	if err = unix.Flock(int(file.Fd()), unix.LOCK_EX|unix.LOCK_NB); err == nil {
-		_, err = os.Lstat(dir) // its last holder may have removed it
-	}
-	if err != nil {
-		return nil, errors.Join(err, file.Close())
-	}
-	return &lease{file}, nil
-}
+func (d *stateDir) id() string              { return filepath.Base(d.Path) }
+func (d *stateDir) path(name string) string { return filepath.Join(d.Path, name) }
 
-func (l *lease) id() string              { return filepath.Base(l.dir.Name()) }
-func (l *lease) path(name string) string { return filepath.Join(l.dir.Name(), name) }
-
-func (l *lease) remove() error {
-	defer l.dir.Close()
+// remove does nothing once the lock has been given up: the state is then the next start's.
+func (d *stateDir) remove() error {
+	if d.File() == nil {
+		return nil
+	}
+	defer d.Close()
 	// Without the state, what a crash leaves of the rest is only litter.
-	if err := os.Remove(l.path(stateFile)); err != nil && !errors.Is(err, fs.ErrNotExist) {
+	if err := os.Remove(d.path(stateFile)); err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return err
 	}
-	return tree.RemoveAll(l.dir.Name())
+	return tree.RemoveAll(d.Path)
 }
 
 // finishKilled finishes the runs whose runners died, and returns what the user should know of that.
 func finishKilled(ctx context.Context, sweep func()) []string {
-	parent, err := leases()
+	parent, err := stateDirs()
 	if err != nil {
-		return nil // newLease reports it
+		return nil // newStateDir reports it
 	}
-	entries, _ := os.ReadDir(parent)
 	var warnings []string
-	for _, entry := range entries {
-		if home, err := claim(filepath.Join(parent, entry.Name())); err == nil {
-			if sweep != nil {
-				sweep()
-				sweep = nil
-			}
-			warnings = append(warnings, (&Workspace{home: home}).recover(ctx)...)
+	for lock := range disk.Abandoned(parent, disk.Itself, fs.DirEntry.IsDir) {
+		if sweep != nil {
+			sweep()
+			sweep = nil
 		}
+		killed := &Workspace{home: &stateDir{lock}}
+		warnings = append(warnings, killed.recover(ctx)...)
 	}
 	return warnings
 }
@@ -153,7 +129,7 @@ func finishKilled(ctx context.Context, sweep func()) []string {
 func (w *Workspace) recover(ctx context.Context) []string {
 	err := w.read(w.home)
 	if errors.Is(err, errOtherVersion) {
-		w.home.dir.Close()
+		_ = w.home.Close()
 		return nil
 	}
 	if _, missing := os.Stat(w.Root()); err != nil || missing != nil {

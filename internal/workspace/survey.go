@@ -180,7 +180,7 @@ func (s *survey) lookAbove(ctx context.Context) error {
 }
 
 // withhold takes the files that path rules hide out of the history that the sandbox gets.
-func (s *survey) withhold(ctx context.Context, plan *guard.Plan, home *lease) error {
+func (s *survey) withhold(ctx context.Context, plan *guard.Plan, home *stateDir) error {
 	hidden := map[*repo.Repo][]string{}
 	for _, hold := range plan.Holds {
 		if r := repoOf(s.repos, hold.Path); r != nil && hold.Rule.Hide && hold.Rule.Pattern != "" {

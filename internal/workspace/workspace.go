@@ -54,7 +54,7 @@ type Options struct {
 // A Workspace is a workdir that is ready for one sandbox. End it with Finish or Discard.
 type Workspace struct {
 	state
-	home *lease
+	home *stateDir
 	plan *guard.Plan
 	base *Base
 
@@ -75,7 +75,7 @@ func Prepare(ctx context.Context, o Options) (*Workspace, error) {
 	}
 	w := &Workspace{base: o.Base, warnings: finishKilled(ctx, o.Sweep), diskLimit: diskLimit(o.Policy)}
 	var err error
-	if w.home, err = newLease(); err != nil {
+	if w.home, err = newStateDir(); err != nil {
 		return nil, err
 	}
 	if err := w.prepare(ctx, o); err != nil {
@@ -218,6 +218,13 @@ func (w *Workspace) Notes() []string { return w.notes }
 
 // Warnings returns what to tell the user before the run, such as what a killed runner had left.
 func (w *Workspace) Warnings() []string { return w.warnings }
+
+// Abandon leaves the run to the next start, which finishes it as it would a killed one.
+// It is for when the sandbox may still be alive.
+func (w *Workspace) Abandon() {
+	w.closeAnchors()
+	_ = w.home.Close()
+}
 
 // Discard removes all that Prepare made. It is for when nothing ran, and does nothing after Finish.
 func (w *Workspace) Discard() {

@@ -5,11 +5,9 @@ import (
 	"crypto/sha256"
 	"fmt"
 	"path/filepath"
-	"time"
 
 	cerrdefs "github.com/containerd/errdefs"
 	"github.com/docker/docker/api/types/container"
-	"github.com/gofrs/flock"
 
 	"github.com/sandboxrun/sandboxrun/internal/disk"
 	"github.com/sandboxrun/sandboxrun/internal/disk/layer"
@@ -72,8 +70,8 @@ func (e *Engine) once(ctx context.Context, tag string, build func() error) error
 	if err != nil {
 		return err
 	}
-	lock := flock.New(filepath.Join(locks, fmt.Sprintf("docker-%.8x", sha256.Sum256([]byte(tag)))))
-	if _, err := lock.TryLockContext(ctx, 50*time.Millisecond); err != nil {
+	lock, err := disk.WaitLock(ctx, filepath.Join(locks, fmt.Sprintf("docker-%.8x", sha256.Sum256([]byte(tag)))), nil)
+	if err != nil {
 		return err
 	}
 	defer lock.Close()

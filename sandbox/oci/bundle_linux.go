@@ -2,11 +2,9 @@ package oci
 
 import (
 	"context"
-	"crypto/rand"
 	"encoding/json"
 	"errors"
 	"fmt"
-	"io/fs"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -33,7 +31,7 @@ const (
 // and the runtime both hold its lock, so a free lock means that both are gone.
 type bundle struct {
 	dir  string
-	lock *os.File
+	lock *disk.Lock
 	undo undo
 }
 
@@ -56,43 +54,12 @@ func newBundle() (*bundle, error) {
 	if err != nil {
 		return nil, err
 	}
-	// A sweep must not come between making the directory and locking it.
-	guard, err := lock(parent, os.O_RDONLY, unix.LOCK_SH)
+	dir := filepath.Join(parent, "sandboxrun-"+disk.Nonce())
+	lock, err := disk.Hold(dir, lockFile, func() error { return os.Mkdir(dir, 0o700) })
 	if err != nil {
-		return nil, err
+		return nil, errors.Join(err, os.RemoveAll(dir))
 	}
-	defer unlock(guard)
-	b := &bundle{dir: filepath.Join(parent, "sandboxrun-"+strings.ToLower(rand.Text()))}
-	if err := os.Mkdir(b.dir, 0o700); err != nil {
-		return nil, err
-	}
-	if err := b.claim(); err != nil {
-		return nil, errors.Join(err, os.RemoveAll(b.dir))
-	}
-	return b, nil
-}
-
-func (b *bundle) claim() (err error) {
-	b.lock, err = lock(b.path(lockFile), os.O_RDWR|os.O_CREATE, unix.LOCK_EX|unix.LOCK_NB)
-	return err
-}
-
-func lock(name string, flags, how int) (*os.File, error) {
-	file, err := os.OpenFile(name, flags, 0o600)
-	if err != nil {
-		return nil, err
-	}
-	if err := unix.Flock(int(file.Fd()), how); err != nil {
-		file.Close()
-		return nil, &fs.PathError{Op: "lock", Path: name, Err: err}
-	}
-	return file, nil
-}
-
-// unlock does not leave it to Close: a child that is just being forked shares the lock.
-func unlock(file *os.File) {
-	_ = unix.Flock(int(file.Fd()), unix.LOCK_UN)
-	file.Close()
+	return &bundle{dir: dir, lock: lock}, nil
 }
 
 func writeJSON[T any](path string, value T) error {
@@ -138,22 +105,19 @@ func (b *bundle) removeCgroups() (err error) {
 
 // remove leaves the bundle for the next sweep if the sandbox may still be there.
 func (b *bundle) remove() error {
-	defer unlock(b.lock)
+	defer b.lock.Close()
 	if b.removeCgroups() != nil {
 		b.forceDelete()
 		if err := b.removeCgroups(); err != nil {
 			return err
 		}
 	}
-	// HOME may take long, so it goes before sweeps are held up.
 	if err := tree.RemoveAll(b.path(homeDir)); err != nil {
 		return err
 	}
-	// Once the lock file has gone, a sweep would make it again.
-	guard, err := lock(filepath.Dir(b.dir), os.O_RDONLY, unix.LOCK_SH)
-	if err != nil {
+	// A sweep that finds the lock file gone makes it again, and then removes the rest itself.
+	if err := os.RemoveAll(b.dir); !errors.Is(err, unix.ENOTEMPTY) {
 		return err
 	}
-	defer unlock(guard)
-	return os.RemoveAll(b.dir)
+	return nil
 }

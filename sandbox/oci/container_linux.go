@@ -109,7 +109,7 @@ func (c *container) run(m *machine) error {
 	defer guestOut.Close()
 	c.stdout, c.reader, c.stderr = stdout, bufio.NewReader(stdout), text.NewHead(4000)
 	cmd.Stdin, cmd.Stdout, cmd.Stderr = guestIn, guestOut, c.stderr
-	cmd.ExtraFiles = []*os.File{c.bundle.lock}
+	cmd.ExtraFiles = []*os.File{c.bundle.lock.File()}
 	cmd.WaitDelay = time.Second // for stderr, should the guest outlive the runtime
 
 	start := (*exec.Cmd).Start

@@ -12,7 +12,6 @@ import (
 	"slices"
 	"time"
 
-	"github.com/gofrs/flock"
 	"github.com/google/renameio/v2"
 	"golang.org/x/sys/unix"
 
@@ -56,8 +55,8 @@ func trustedBinary(ctx context.Context, config Config) (string, error) {
 		return path, nil
 	}
 	// Of the tasks of a batch, one rehearses and the others wait for its verdict.
-	lock := flock.New(verdict + ".lock")
-	if _, err := lock.TryLockContext(ctx, 100*time.Millisecond); err != nil {
+	lock, err := disk.WaitLock(ctx, verdict+".lock", nil)
+	if err != nil {
 		return "", err
 	}
 	defer lock.Close()
