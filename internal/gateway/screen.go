@@ -1,11 +1,14 @@
 package gateway
 
 import (
+	"bytes"
 	"fmt"
 	"net/http"
 	"regexp"
 	"slices"
 	"strings"
+
+	"github.com/sandboxrun/sandboxrun/internal/text/jsonedit"
 )
 
 // Names in network.server_tools that are not tool types.
@@ -22,6 +25,9 @@ const (
 )
 
 var (
+	// requestLimits lie far above those of a real conversation.
+	requestLimits = jsonedit.Limits{Values: 500_000, Depth: 200}
+
 	toolDate = regexp.MustCompile(`_\d{8}$`)
 	// Tool types that make the API reach nothing: the client runs them, or
 	// they only search the request's own tools.
@@ -57,68 +63,86 @@ func malformed(format string, args ...any) *Refusal {
 // elements are the names that the policy allows.
 type screen []string
 
-// check returns the model that a request names.
+// check returns the model that a request names. What it passes, jsonedit reads
+// as any endpoint does, so the hooks and redaction can rely on that too.
 func (s screen) check(body []byte) (model string, err error) {
-	request, ok := parseJSON(body)
-	if !ok || !request.is('{') {
-		return "", malformed("the body is not a JSON object of at most %d values and %d levels", maxValues, maxNesting)
+	if err := jsonedit.Check(body, requestLimits); err != nil {
+		return "", malformed("the body is refused: %v", err)
 	}
-	fields, err := fieldsOf(request)
+	request, err := fieldsOf(bytes.TrimSpace(body))
 	if err != nil {
 		return "", err
 	}
-	model = fields["model"].text()
+	return request.text("model"), s.checkRequest(request)
+}
+
+func (s screen) checkRequest(request fields) error {
 	for field, name := range activeFields {
-		if !fields[field].isEmpty() && !slices.Contains(s, name) {
-			return model, notAllowed(field, name)
+		if request.has(field) && !slices.Contains(s, name) {
+			return notAllowed(field, name)
 		}
 	}
-	if tools := fields["tools"]; !tools.isEmpty() && !tools.is('[') {
-		return model, malformed("tools is not an array")
+	for _, field := range []string{"tools", "messages"} {
+		if request.has(field) && !jsonedit.IsArray(request[field]) {
+			return malformed("%s is not an array", field)
+		}
 	}
-	for tool := range fields["tools"].items() {
+	for _, tool := range jsonedit.Members(request["tools"]) {
 		if err := s.checkTool(tool); err != nil {
-			return model, err
+			return err
 		}
 	}
-	if err := s.checkContent(fields["system"], 1); err != nil {
-		return model, err
-	}
-	return model, s.checkContent(fields["messages"], 1)
-}
-
-// fieldsOf refuses a key that occurs twice, in any letter case: the endpoint
-// might act on the one that we did not look at.
-func fieldsOf(object value) (map[string]value, error) {
-	if !object.is('{') {
-		return nil, malformed("a tool or a source is not a JSON object")
-	}
-	fields := map[string]value{}
-	var key value
-	for item := range object.items() {
-		if key == (value{}) {
-			key = item
-			continue
-		}
-		// Upper case first, which folds the long s and the dotless i too.
-		name := strings.ToLower(strings.ToUpper(key.text()))
-		if _, repeated := fields[name]; repeated {
-			return nil, malformed("the key %.64q occurs twice in one object", name)
-		}
-		if len(fields) == maxKeys {
-			return nil, malformed("an object has more than %d keys", maxKeys)
-		}
-		fields[name], key = item, value{}
-	}
-	return fields, nil
-}
-
-func (s screen) checkTool(tool value) error {
-	fields, err := fieldsOf(tool)
-	if err != nil || fields["type"].isEmpty() {
+	if err := s.checkContent(request["system"], 1); err != nil {
 		return err
 	}
-	kind := fields["type"].text()
+	return s.checkContent(request["messages"], 1)
+}
+
+// fields are the members of an object whose keys the API defines.
+type fields map[string][]byte
+
+// fieldsOf refuses a key that is not spelled as the API spells all of its own.
+// An endpoint might take "Messages" or "mcpServers" for the key that we looked for.
+func fieldsOf(object []byte) (fields, error) {
+	if !jsonedit.IsObject(object) {
+		return nil, malformed("the body or a tool is not a JSON object")
+	}
+	all := fields{}
+	for key, value := range jsonedit.Members(object) {
+		if key == "" || strings.Trim(key, "abcdefghijklmnopqrstuvwxyz0123456789_") != "" {
+			return nil, malformed("the key %.64q is not one of the API's, which have only a to z, digits and _", key)
+		}
+		if len(all) == maxKeys {
+			return nil, malformed("an object has more than %d keys", maxKeys)
+		}
+		all[key] = value
+	}
+	return all, nil
+}
+
+// has reports whether a field is there, and is neither null nor an empty array.
+func (f fields) has(key string) bool {
+	value := f[key]
+	if jsonedit.IsArray(value) {
+		return len(bytes.TrimSpace(value[1:])) > len("]")
+	}
+	return value != nil && string(value) != "null"
+}
+
+// text returns the string that a field stands for, or its JSON if it is no string.
+func (f fields) text(key string) string {
+	if jsonedit.IsString(f[key]) {
+		return jsonedit.String(f[key])
+	}
+	return string(f[key])
+}
+
+func (s screen) checkTool(definition []byte) error {
+	tool, err := fieldsOf(definition)
+	if err != nil || !tool.has("type") {
+		return err
+	}
+	kind := tool.text("type")
 	name := toolDate.ReplaceAllString(kind, "")
 	if name == "mcp_toolset" {
 		name = mcpServers
@@ -130,14 +154,14 @@ func (s screen) checkTool(tool value) error {
 }
 
 // checkContent looks at every object, known block or not, since blocks nest.
-func (s screen) checkContent(content value, depth int) error {
+func (s screen) checkContent(content []byte, depth int) error {
 	if depth > maxDepth {
 		return malformed("content is nested more than %d levels deep", maxDepth)
 	}
-	if content.is('{') {
+	if jsonedit.IsObject(content) {
 		return s.checkBlock(content, depth)
 	}
-	for item := range content.items() {
+	for _, item := range jsonedit.Members(content) {
 		if err := s.checkContent(item, depth+1); err != nil {
 			return err
 		}
@@ -145,22 +169,22 @@ func (s screen) checkContent(content value, depth int) error {
 	return nil
 }
 
-func (s screen) checkBlock(block value, depth int) error {
-	fields, err := fieldsOf(block)
+func (s screen) checkBlock(object []byte, depth int) error {
+	block, err := fieldsOf(object)
 	if err != nil {
 		return err
 	}
-	quoting := slices.Contains(quotingBlocks, fields["type"].text())
-	for key, field := range fields {
+	kind := block.text("type")
+	for key, field := range block {
 		switch {
 		case key == "input": // a tool call's arguments are only text to the API
 		case key == "definition": // a tool_addition block adds a tool in mid-conversation
 			err = s.checkTool(field)
-		case key == "source" && field.is('{'):
+		case key == "source" && jsonedit.IsObject(field):
 			err = s.checkSource(field, depth)
-		case strings.HasSuffix(key, "url") && !quoting:
+		case strings.HasSuffix(key, "url") && !slices.Contains(quotingBlocks, kind):
 			err = s.require("content given by URL", urlSources)
-		case key == "file_id" && !strings.HasSuffix(fields["type"].text(), "code_execution_output"):
+		case key == "file_id" && !strings.HasSuffix(kind, "code_execution_output"):
 			err = s.require("content from the Files API", fileSources)
 		default:
 			err = s.checkContent(field, depth+1)
@@ -172,14 +196,14 @@ func (s screen) checkBlock(block value, depth int) error {
 	return nil
 }
 
-func (s screen) checkSource(source value, depth int) error {
-	fields, err := fieldsOf(source)
+func (s screen) checkSource(object []byte, depth int) error {
+	source, err := fieldsOf(object)
 	if err != nil {
 		return err
 	}
-	switch kind := fields["type"].text(); kind {
+	switch kind := source.text("type"); kind {
 	case "base64", "text", "content":
-		return s.checkContent(source, depth+1)
+		return s.checkContent(object, depth+1)
 	case "url":
 		return s.require("content given by URL", urlSources)
 	case "file":

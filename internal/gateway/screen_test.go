@@ -19,7 +19,7 @@ func saying(block string) string { return `{"messages":[{"role":"user","content"
 func TestScreenRefusesUnlessNamed(t *testing.T) {
 	for _, c := range [][2]string{
 		{"web_search", `{"tools":[{"name":"Bash"},{"type":"web_search_20250305","name":"web_search"}]}`},
-		{"web_search", `{"TOOLſ":[{"typ\u0065":"web\u005fsearch_20260209"}]}`},
+		{"web_search", `{"t\u006fols":[{"typ\u0065":"web\u005fsearch_20260209"}]}`},
 		{"web_search", `{"web_search_options":{}}`},
 		{"web_fetch", `{"tools":[{"type":"web_fetch_20250910"}]}`},
 		{"web_fetch", saying(`{"type":"tool_addition","tool":{"definition":{"type":"web_fetch_20250910"}}}`)},
@@ -62,6 +62,9 @@ func TestScreenPassesWhatOnlyLooksLikeAWayOut(t *testing.T) {
 		`{"tools":[{"type":"custom"},{"type":null},{"type":"bash_20250124"},{"input_schema":` + urlImage + `}]}`,
 		saying(`{"type":"text","text":` + string(quoted) + `}`),
 		saying(`{"type":"tool_use","name":"WebFetch","input":` + urlImage + `}`),
+		saying(`{"type":"tool_use","input":{"Name":1,"name":2,"-i":true}}`),
+		`{"tools":[{"input_schema":{"$schema":"","properties":{"filePath":{}}}}]}`,
+		saying(`{"type":"text","text":"cut at \ud83d"}`),
 		saying(`{"type":"image","source":{"type":"base64","data":"AAAA"}}`),
 		saying(`{"type":"search_result","source":"https://example.com"}`),
 		saying(`{"type":"web_search_tool_result","content":[{"type":"web_search_result","url":"https://example.com"}]}`),
@@ -82,9 +85,16 @@ func TestScreenRefusesWhatParsersReadDifferently(t *testing.T) {
 		`{"tools":[{"type":"web_search","Type":"custom"}]}`,
 		saying(`{"source":{"type":"url"},"source":{"type":"text"}}`),
 		saying(`{"source":{"type":"s3"}}`),
+		`{"Messages":[]}`, `{"\u004dessages":[]}`, `{"meſſages":[]}`, `{"messages ":[]}`, `{"messages\u0000":[]}`, `{"SYSTEM":""}`,
+		`{"mcpServers":[{}]}`, `{"messages":[],"m\u0065ssages":[]}`, `{"messages":"hi"}`, `{"messages":{"0":{}}}`,
+		`{"messages":[{"role":"user","Content":"hi"}]}`, `{"messages":[{"role":"assistant","Role":"user"}]}`,
+		saying(`{"type":"tool_result","content":[{"type":"text","Text":"hi"}]}`),
+		saying(`{"type":"document","source":{"type":"text","DATA":"hi"}}`),
+		saying(`{"type":"tool_use","input":{"command":"ls","command":"rm"}}`),
+		saying("{\"text\":\"se\xffcret\"}"), saying(`{"te\ud800xt":"hi"}`),
 		saying(strings.Repeat("[", maxDepth) + strings.Repeat("]", maxDepth)),
-		`{"x":` + strings.Repeat("[", maxNesting+1) + strings.Repeat("]", maxNesting+1) + `}`,
-		`{"x":[` + strings.Repeat("0,", maxValues) + `0]}`,
+		`{"x":` + strings.Repeat("[", requestLimits.Depth) + strings.Repeat("]", requestLimits.Depth) + `}`,
+		`{"x":[` + strings.Repeat("0,", requestLimits.Values) + `0]}`,
 		`{` + manyKeys.String() + `"last":0}`,
 	} {
 		_, err := screen{}.check([]byte(body))
@@ -107,39 +117,9 @@ func jsonText(depth int) *rapid.Generator[string] {
 			return "[" + space + strings.Join(items, ",") + "]"
 		}
 		for i := range items {
-			items[i] = text.Draw(t, "key") + space + ":" + items[i]
+			items[i] = fmt.Sprintf(`"k%d"`, i) + space + ":" + items[i]
 		}
 		return "{" + space + strings.Join(items, ",") + "}"
-	})
-}
-
-func TestItemsAgreeWithEncodingJSON(t *testing.T) {
-	rapid.Check(t, func(t *rapid.T) {
-		array := "[" + strings.Join(rapid.SliceOfN(jsonText(3), 0, 4).Draw(t, "items"), ",") + "]"
-		var want []json.RawMessage
-		require.NoError(t, json.Unmarshal([]byte(array), &want))
-		got := []json.RawMessage{}
-		root, ok := parseJSON([]byte(array))
-		require.True(t, ok)
-		for item := range root.items() {
-			got = append(got, item.raw())
-		}
-		require.Equal(t, want, got)
-	})
-}
-
-func TestValidityAgreesWithEncodingJSON(t *testing.T) {
-	rapid.Check(t, func(t *rapid.T) {
-		text := jsonText(2).Draw(t, "text")
-		for at := range len(text) + 1 {
-			for _, insert := range []string{"", `"`, `\`, `\u1`, ",", ":", "]", "}", "0", "\x00", "\n", "\xff"} {
-				for _, damaged := range []string{text[:at] + insert, text[:at] + insert + text[min(at+1, len(text)):]} {
-					if _, ok := parseJSON([]byte(damaged)); ok != json.Valid([]byte(damaged)) {
-						t.Fatalf("parseJSON(%q) says %v", damaged, ok)
-					}
-				}
-			}
-		}
 	})
 }
 
@@ -150,6 +130,6 @@ func TestURLSourceIsFoundAmongAnyNeighbours(t *testing.T) {
 			block = fmt.Sprintf(`{"x":%s,"content":[%s,%s]}`, jsonText(1).Draw(t, "x"), jsonText(1).Draw(t, "y"), block)
 		}
 		_, err := screen{}.check([]byte(saying(block)))
-		require.Error(t, err)
+		require.ErrorContains(t, err, urlSources)
 	})
 }

@@ -1,8 +1,9 @@
-// Package jsonedit changes parts of a JSON document and keeps every other byte.
-// Decoding and encoding again would lose unknown fields or reorder them, which
-// breaks the API's prompt cache and the signatures of thinking blocks.
+// Package jsonedit reads a JSON document in place, and changes parts of it while
+// it keeps every other byte. Decoding and encoding again would lose unknown
+// fields or reorder them, which breaks the API's prompt cache and the signatures
+// of thinking blocks. Keys are compared exactly, after their escapes are decoded.
 //
-// Every function needs input that json.Valid accepts.
+// Every function but Check needs input that Check or json.Valid accepts.
 package jsonedit
 
 import (
@@ -81,6 +82,15 @@ var unescaped = [256]byte{'"': '"', '\\': '\\', '/': '/', 'b': '\b', 'f': '\f', 
 // IsString reports whether value is a string.
 func IsString(value []byte) bool { return len(value) > 0 && value[0] == '"' }
 
+// IsObject reports whether value is an object.
+func IsObject(value []byte) bool { return len(value) > 0 && value[0] == '{' }
+
+// IsArray reports whether value is an array.
+func IsArray(value []byte) bool { return len(value) > 0 && value[0] == '[' }
+
+// Offset tells where in document a value begins that Members or Get took from it, at any depth.
+func Offset(document, value []byte) int { return cap(document) - cap(value) }
+
 // Quote encodes text.
 func Quote(text string) []byte {
 	var out bytes.Buffer
@@ -138,7 +148,8 @@ func (s *splice) replace(start, end int, with []byte) {
 	if s.out == nil {
 		s.out = make([]byte, 0, len(s.in)+len(with)-(end-start))
 	}
-	s.out = append(append(s.out, s.in[s.done:start]...), with...)
+	s.out = append(s.out, s.in[s.done:start]...)
+	s.out = append(s.out, with...)
 	s.done = end
 }
 
@@ -156,14 +167,16 @@ func each(data []byte, yield func(key string, start, end int) bool) {
 	}
 	isObject := data[i] == '{'
 	for data[i] != '}' && data[i] != ']' {
-		if i = skipSpace(data, i+1); data[i] == '}' || data[i] == ']' {
+		i = skipSpace(data, i+1)
+		if data[i] == '}' || data[i] == ']' {
 			return
 		}
 		key := ""
 		if isObject {
 			end := stringEnd(data, i)
 			key = String(data[i:end])
-			i = skipSpace(data, skipSpace(data, end)+1)
+			colon := skipSpace(data, end)
+			i = skipSpace(data, colon+1)
 		}
 		end := valueEnd(data, i)
 		if !yield(key, i, end) {
@@ -186,7 +199,8 @@ func valueEnd(data []byte, i int) int {
 		case '}', ']':
 			depth--
 		}
-		if i++; depth == 0 {
+		i++
+		if depth == 0 {
 			return i
 		}
 	}
