@@ -20,7 +20,7 @@ import (
 )
 
 const (
-	maxTasks    = 100_000
+	maxTasks    = yamlfile.MaxItems
 	maxFileSize = 64 * units.MiB
 	maxPrompt   = units.MiB
 	maxAttempts = 100
@@ -80,53 +80,40 @@ func isJSONLines(path string, text []byte) bool {
 	return json.Unmarshal(first, &keys) == nil && (keys.ID != nil || keys.Prompt != nil)
 }
 
-// tooMany counts the lines that start a task, before any time goes into parsing them.
-func (l *loader) tooMany(text []byte, startsTask func(line []byte) bool) bool {
-	number, tasks := 0, 0
-	for line := range bytes.Lines(text) {
-		if number++; startsTask(line) {
-			tasks++
-		}
-		if tasks > maxTasks {
-			l.failTooMany(number)
-			return true
-		}
-	}
-	return false
-}
-
-func (l *loader) failTooMany(line int) {
-	l.fail(line, "split it into several files", "the file has more than the limit of %d tasks", maxTasks)
-}
-
 func (l *loader) readLines(text []byte) {
-	filled := func(line []byte) bool { return len(bytes.TrimSpace(line)) > 0 }
-	if l.tooMany(text, filled) {
-		return
+	type numbered struct {
+		number int
+		text   []byte
 	}
+	// All lines are counted before any time goes into parsing one.
+	var lines []numbered
 	number := 0
 	for line := range bytes.Lines(text) {
-		if number++; !filled(line) || l.full() {
-			continue
+		number++
+		if len(bytes.TrimSpace(line)) > 0 {
+			lines = append(lines, numbered{number, line})
 		}
-		if err := json.Unmarshal(line, new(json.RawMessage)); err != nil {
-			l.fail(number, "write each task as one JSON object on a line of its own", "bad JSON: %v", err)
+		if len(lines) > maxTasks {
+			l.fail(number, "split it into several files", "the file has more than the limit of %d tasks", maxTasks)
+			return
+		}
+	}
+	for _, line := range lines {
+		if l.full() {
+			return
+		}
+		if err := json.Unmarshal(line.text, new(json.RawMessage)); err != nil {
+			l.fail(line.number, "write each task as one JSON object on a line of its own", "bad JSON: %v", err)
 			continue
 		}
 		var task Task
-		if document := l.parse(line, number); document != nil && l.decode(document, &task) {
+		if document := l.parse(line.text, line.number); document != nil && l.decode(document, &task) {
 			l.add(task, document, "")
 		}
 	}
 }
 
-var firstItem = regexp.MustCompile(`(?m)^ *- `)
-
 func (l *loader) readDocument(text []byte) {
-	// All that is inside an item is indented further than the item's dash.
-	if dash := firstItem.Find(text); dash != nil && l.tooMany(text, func(line []byte) bool { return bytes.HasPrefix(line, dash) }) {
-		return
-	}
 	document := l.parse(text, 1)
 	if document == nil {
 		return
@@ -139,9 +126,7 @@ func (l *loader) readDocument(text []byte) {
 	if document.IsList() {
 		key, into = "", &file.Tasks
 	}
-	switch line := document.Line(yamlfile.Index(key, maxTasks)); {
-	case line > 0:
-		l.failTooMany(line)
+	switch {
 	case !l.decode(document, into):
 	case file.Version > 1:
 		l.fail(document.Line("version"), "write 1, or upgrade sandboxrun",
@@ -169,7 +154,8 @@ func (l *loader) decode(document *yamlfile.Document, into any) bool {
 
 func (l *loader) add(t Task, document *yamlfile.Document, key string) {
 	at := func(name string) int { return document.NearestLine(yamlfile.Join(key, name)) }
-	t.Line, t.Attempts = document.Line(key), cmp.Or(t.Attempts, 1)
+	t.Line = document.Line(key)
+	t.Attempts = cmp.Or(t.Attempts, 1)
 	l.checkID(t.ID, at("id"))
 	switch {
 	case strings.TrimSpace(t.Prompt) == "":

@@ -84,8 +84,8 @@ func TestBadTaskFiles(t *testing.T) {
 		{line + `{"id": "b", "prompt": "p", "id": "c"}`, 2, `key "id" is repeated`},
 		{line + "null", 2, "has no id"},
 		{strings.Repeat(line, maxTasks+1), maxTasks + 1, "limit of 100000 tasks"},
-		{good + strings.Repeat("- {}\n", maxTasks), maxTasks + 2, "limit of 100000 tasks"},
-		{"[" + strings.Repeat("0,", maxTasks) + "0]", 1, "limit of 100000 tasks"},
+		{good + strings.Repeat("- {}\n", maxTasks), maxTasks + 2, "limit of 100000 items"},
+		{"[" + strings.Repeat("0,", maxTasks) + "0]", 1, "limit of 100000 items"},
 	} {
 		_, err := load("tasks", c.text)
 		mistake, ok := errors.AsType[*policy.Error](err)

@@ -15,10 +15,14 @@ import (
 const (
 	// MaxProblems is how many mistakes are reported before reading stops.
 	MaxProblems = 20
-	// An alias costs a few bytes and can stand for a whole tree, so the values
-	// that a file may expand to are limited in proportion to its size.
-	freeValues, valuesPerByte = 10_000, 2
-	maxMergeDepth             = 16
+	// An alias costs a few bytes and can stand for a whole tree or a long text,
+	// so what a file may expand to is limited in proportion to its size.
+	freeValues    = 10_000
+	valuesPerByte = 2
+	freeText      = 64 << 20
+	textPerByte   = 256
+	maxText       = 1 << 30
+	maxMergeDepth = 16
 )
 
 // Decode fills the struct or slice that into points to. A null counts as absent.
@@ -29,14 +33,18 @@ func (d *Document) Decode(into any) []Problem {
 	if d.root == nil {
 		return nil
 	}
-	dec := decoder{budget: freeValues + valuesPerByte*d.size}
+	dec := decoder{
+		valuesLeft: min(freeValues+valuesPerByte*d.size, 4*maxValues),
+		textLeft:   min(freeText+textPerByte*d.size, maxText),
+	}
 	dec.value(d.root, reflect.ValueOf(into).Elem(), "", Field{})
 	return dec.problems
 }
 
 type decoder struct {
-	problems []Problem
-	budget   int
+	problems   []Problem
+	valuesLeft int
+	textLeft   int
 }
 
 func (d *decoder) fail(n *yaml.Node, fix, format string, args ...any) {
@@ -47,14 +55,21 @@ func (d *decoder) fail(n *yaml.Node, fix, format string, args ...any) {
 
 // spend reports whether decoding may go on to one more value.
 func (d *decoder) spend(n *yaml.Node) bool {
-	if d.budget--; d.budget == -1 {
-		d.fail(n, "write the values out, or use fewer aliases", "aliases expand to too many values")
+	if d.valuesLeft < 0 || d.textLeft < 0 {
+		return false
 	}
-	return d.budget >= 0 && len(d.problems) < MaxProblems
+	d.valuesLeft--
+	d.textLeft -= len(resolve(n).Value)
+	if d.valuesLeft < 0 || d.textLeft < 0 {
+		d.fail(n, "write the values out, or use fewer aliases", "aliases expand to too many values or too much text")
+		return false
+	}
+	return len(d.problems) < MaxProblems
 }
 
 func (d *decoder) value(n *yaml.Node, v reflect.Value, key string, field Field) {
-	if n = resolve(n); !d.spend(n) {
+	n = resolve(n)
+	if !d.spend(n) {
 		return
 	}
 	// In "run: ! grep -q TODO *", YAML takes the "!" for a tag and would drop it.
@@ -162,7 +177,8 @@ func (d *decoder) members(n *yaml.Node, key string, identity func(string) string
 	var own, merged []member
 	firstLine := map[string]int{}
 	for i := 0; i < len(n.Content) && d.spend(n.Content[i]); i += 2 {
-		name, value := resolve(n.Content[i]), n.Content[i+1]
+		name := resolve(n.Content[i])
+		value := n.Content[i+1]
 		line, repeated := firstLine[identity(name.Value)]
 		switch {
 		case name.Kind != yaml.ScalarNode:

@@ -83,9 +83,12 @@ func parse(text []byte) (*yaml.Node, *Problem) {
 	if problem := checkEncoding(text); problem != nil {
 		return nil, problem
 	}
+	if problem := checkLimits(text); problem != nil {
+		return nil, problem
+	}
 	// YAML parsers reject the surrogate pairs in which JSON writers spell emoji.
 	if json.Valid(text) {
-		return parseJSON(text)
+		return parseJSON(text), nil
 	}
 	var root *yaml.Node
 	for decoder := yaml.NewDecoder(bytes.NewReader(text)); ; {
@@ -120,7 +123,8 @@ func (d *Document) Line(key string) int {
 	if d == nil || d.root == nil {
 		return 0
 	}
-	n, line := d.root, d.root.Line
+	n := d.root
+	line := n.Line
 	for _, step := range strings.FieldsFunc(key, func(r rune) bool { return strings.ContainsRune(".[]", r) }) {
 		if n, line = child(resolve(n), step); n == nil {
 			return 0

@@ -2,64 +2,48 @@ package yamlfile
 
 import (
 	"bytes"
-	"encoding/json"
-	"fmt"
 
 	"go.yaml.in/yaml/v4"
+
+	"github.com/sandboxrun/sandboxrun/internal/text/jsonedit"
 )
 
-// jsonParser turns JSON into the nodes that the YAML parser would give, lines included.
-type jsonParser struct {
-	decoder *json.Decoder
-	text    []byte
+// jsonNodes turns valid JSON into the nodes that the YAML parser would give, lines included.
+type jsonNodes struct {
+	text []byte
 	// line is the line at offset.
-	line   int
-	offset int64
+	line, offset int
 }
 
-func parseJSON(text []byte) (*yaml.Node, *Problem) {
-	p := jsonParser{json.NewDecoder(bytes.NewReader(text)), text, 1, 0}
-	p.decoder.UseNumber()
-	root, err := p.value()
-	if err != nil {
-		return nil, &Problem{Line: p.line, Message: "bad JSON: " + err.Error()}
-	}
-	return root, nil
+func parseJSON(text []byte) *yaml.Node {
+	j := jsonNodes{text: text, line: 1}
+	return j.node(bytes.TrimSpace(text))
 }
 
-func (p *jsonParser) token() (json.Token, error) {
-	token, err := p.decoder.Token()
-	end := p.decoder.InputOffset()
-	p.line += bytes.Count(p.text[p.offset:end], []byte("\n"))
-	p.offset = end
-	return token, err
-}
+func (j *jsonNodes) node(value []byte) *yaml.Node {
+	start := jsonedit.Offset(j.text, value)
+	j.line += bytes.Count(j.text[j.offset:start], []byte("\n"))
+	j.offset = start
 
-func (p *jsonParser) value() (*yaml.Node, error) {
-	token, err := p.token()
-	if err != nil {
-		return nil, err
-	}
-	n := &yaml.Node{Kind: yaml.ScalarNode, Tag: "!!str", Line: p.line}
-	switch token {
-	case nil:
-		n.Tag = "!!null"
-		return n, nil
-	case json.Delim('{'):
+	n := &yaml.Node{Kind: yaml.ScalarNode, Tag: "!!str", Line: j.line}
+	switch value[0] {
+	case '{':
 		n.Kind, n.Tag = yaml.MappingNode, "!!map"
-	case json.Delim('['):
+	case '[':
 		n.Kind, n.Tag = yaml.SequenceNode, "!!seq"
+	case 'n':
+		n.Tag = "!!null"
+	case '"':
+		n.Value = jsonedit.String(value)
 	default:
-		n.Value = fmt.Sprint(token)
-		return n, nil
+		n.Value = string(value)
 	}
-	for p.decoder.More() {
-		member, err := p.value()
-		if err != nil {
-			return nil, err
+	for key, member := range jsonedit.Members(value) {
+		child := j.node(member)
+		if n.Kind == yaml.MappingNode {
+			n.Content = append(n.Content, &yaml.Node{Kind: yaml.ScalarNode, Tag: "!!str", Value: key, Line: child.Line})
 		}
-		n.Content = append(n.Content, member)
+		n.Content = append(n.Content, child)
 	}
-	_, err = p.token()
-	return n, err
+	return n
 }

@@ -42,24 +42,24 @@ func SplitFix(err error) (cause, fix string) {
 	return err.Error(), "correct it or remove it"
 }
 
-func setScalar(v reflect.Value, message string, isSize, mayBeZero bool) (err error) {
+func setScalar(v reflect.Value, written string, isSize, mayBeZero bool) (err error) {
 	switch target := v.Addr().Interface().(type) {
 	case encoding.TextUnmarshaler:
-		return target.UnmarshalText([]byte(message))
+		return target.UnmarshalText([]byte(written))
 	case *string:
-		*target = message
+		*target = written
 	case *bool:
-		*target, err = parseBool(message)
+		*target, err = parseBool(written)
 	case *time.Duration:
-		*target, err = text.ParseDuration(message)
+		*target, err = text.ParseDuration(written)
 	case *float64:
-		*target, err = parseNumber(message, mayBeZero)
+		*target, err = parseNumber(written, mayBeZero)
 	default:
 		var n int64
 		if isSize {
-			n, err = text.ParseSize(message)
+			n, err = text.ParseSize(written)
 		} else {
-			n, err = parseWhole(message, mayBeZero)
+			n, err = parseWhole(written, mayBeZero)
 		}
 		v.SetInt(n)
 	}

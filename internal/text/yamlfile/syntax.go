@@ -24,7 +24,7 @@ func checkEncoding(text []byte) *Problem {
 
 // syntaxFixes maps the start of a parser's message to what the author most likely has to do.
 var syntaxFixes = []struct{ message, fix string }{
-	{"exceeded max depth", "flatten it: no valid file is nested that deep"},
+	{"exceeded max depth", fixDepth},
 	{"unknown anchor", `put a value that starts with "*" in quotes`},
 	{"did not find expected alphabetic", `put a value that starts with "*" or "&" in quotes`},
 	{"found unknown escape", "use 'single quotes' around text with backslashes"},
@@ -41,7 +41,8 @@ func syntaxProblem(err error, text []byte) *Problem {
 	if !ok {
 		return problem
 	}
-	problem.Message, problem.Line = "bad YAML: "+cause.Message, cause.Mark.Line
+	problem.Message = "bad YAML: " + cause.Message
+	problem.Line = cause.Mark.Line
 	switch {
 	case cause.Stage == yaml.ReaderStage:
 		problem.Line = 1 + bytes.Count(text[:min(cause.Mark.Index, len(text))], []byte("\n"))
@@ -57,14 +58,16 @@ func syntaxProblem(err error, text []byte) *Problem {
 	}
 	switch line := lineAt(text, cause.Mark.Line); {
 	case strings.HasPrefix(strings.TrimLeft(line, " "), "\t"):
-		problem.Line, problem.Fix = cause.Mark.Line, "indent with spaces, not tabs"
+		problem.Line = cause.Mark.Line
+		problem.Fix = "indent with spaces, not tabs"
 	case strings.HasPrefix(line, "```"):
 		problem.Fix = "remove the Markdown fence around the text"
 	}
 	// Text copied from a web page has them, and the parser may stumble only on the next line.
 	for _, number := range []int{cause.Mark.Line, cause.Mark.Line - 1} {
 		if strings.ContainsRune(lineAt(text, number), '\u00a0') {
-			problem.Line, problem.Fix = number, "replace the no-break space (U+00A0) on this line with a plain one"
+			problem.Line = number
+			problem.Fix = "replace the no-break space (U+00A0) on this line with a plain one"
 		}
 	}
 	return problem
@@ -72,7 +75,8 @@ func syntaxProblem(err error, text []byte) *Problem {
 
 func lineAt(text []byte, number int) string {
 	for line := range bytes.Lines(text) {
-		if number--; number == 0 {
+		number--
+		if number == 0 {
 			return string(line)
 		}
 	}
