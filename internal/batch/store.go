@@ -34,8 +34,8 @@ const (
 	MarkdownFile = "summary.md"
 	JUnitFile    = "junit.xml"
 
-	stampFile = "task.json"
-	stateDir  = ".batch"
+	stampFile = record.TaskFile
+	stateDir  = record.BatchStateDir
 )
 
 // stamp is the content of task.json.
@@ -101,6 +101,9 @@ type store struct {
 }
 
 func openStore(dir string) (*store, error) {
+	if err := record.CheckBatchDir(dir, record.SummaryFile, MarkdownFile, JUnitFile); err != nil {
+		return nil, err
+	}
 	dir, err := filepath.Abs(dir)
 	if err == nil {
 		err = os.MkdirAll(filepath.Join(dir, stateDir), 0o755)

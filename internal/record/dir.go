@@ -5,7 +5,6 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"io/fs"
 	"os"
 	"path/filepath"
 	"sync/atomic"
@@ -23,6 +22,9 @@ const (
 	AuditFile        = "audit.jsonl"
 	TranscriptFile   = "transcript.jsonl"
 	PatchFile        = "changes.patch"
+	MaskedPatchFile  = "changes.masked.patch"
+	PackFile         = "changes.pack"
+	OriginFile       = "changes.json"
 	BundleFile       = "commits.bundle"
 	SessionFile      = "session.jsonl"
 	PolicyFile       = "policy.json"
@@ -35,60 +37,61 @@ type Dir struct {
 	// Path is absolute.
 	Path string
 
-	lock       *disk.Lock
+	lock *disk.Lock
+	// undo takes back, from its end, what Create did.
+	undo       []func() error
 	redact     atomic.Pointer[func(string) string]
 	audit      lineLog
 	transcript lineLog
 }
 
 // Create makes out the directory of a new run, or makes one under the user's
-// state directory if out is empty. An earlier run's records are removed, so
-// that none passes for this run's; other files stay.
+// state directory if out is empty. An earlier run's records move to previous/,
+// so that none passes for this run's; other files stay. After an error all is as it was.
 func Create(out string) (*Dir, error) {
-	path, err := makeDir(out)
-	if err != nil {
-		return nil, fmt.Errorf("cannot make the run's directory (choose another with --out): %w", err)
-	}
-	d := &Dir{
-		Path:       path,
-		audit:      lineLog{path: filepath.Join(path, AuditFile), limit: maxLog},
-		transcript: lineLog{path: filepath.Join(path, TranscriptFile), limit: maxLog},
+	d := &Dir{}
+	if err := d.make(out); err != nil {
+		return nil, errors.Join(fmt.Errorf("cannot make the run's directory (choose another with --out): %w", err), d.restore())
 	}
 	// Some network file systems cannot lock a directory; only a lock that is held is an obstacle.
-	if d.lock, err = disk.TryLock(path); errors.Is(err, disk.ErrLocked) {
-		return nil, fmt.Errorf("another run is writing to %s: give each run its own --out", path)
+	var err error
+	if d.lock, err = disk.TryLock(d.Path); errors.Is(err, disk.ErrLocked) {
+		return nil, fmt.Errorf("another run is writing to %s: give each run its own --out", d.Path)
 	}
-	if err := d.reset(); err != nil {
-		return nil, errors.Join(fmt.Errorf("cannot use %s as the run's directory: %w", path, err), d.lock.Close())
+	d.audit = lineLog{path: d.file(AuditFile), limit: maxLog}
+	d.transcript = lineLog{path: d.file(TranscriptFile), limit: maxLog}
+	if err = d.setAside(); err == nil {
+		d.audit.open()
+		err = d.audit.err
+	}
+	if err != nil {
+		err = fmt.Errorf("cannot use %s as the run's directory (choose another with --out): %w", d.Path, err)
+		return nil, errors.Join(err, d.restore())
 	}
 	return d, nil
 }
 
-func makeDir(out string) (string, error) {
-	if out == "" {
-		runs, err := disk.StateDir("runs")
-		if err != nil {
-			return "", err
-		}
-		return os.MkdirTemp(runs, time.Now().UTC().Format("20060102-150405-"))
-	}
-	if err := os.MkdirAll(out, 0o755); err != nil {
-		return "", err
-	}
-	return filepath.Abs(out)
-}
-
-func (d *Dir) reset() error {
-	for _, name := range []string{
-		ResultFile, VerificationFile, AuditFile, TranscriptFile, PatchFile, BundleFile, SessionFile, PolicyFile,
-	} {
-		if err := os.Remove(filepath.Join(d.Path, name)); err != nil && !errors.Is(err, fs.ErrNotExist) {
+func (d *Dir) make(out string) (err error) {
+	if out != "" {
+		if d.Path, err = filepath.Abs(out); err != nil {
 			return err
 		}
+		if err := d.mkdir(d.Path); err != nil {
+			return err
+		}
+		_, err = os.Stat(d.Path + "/") // it may be a file, or a link to nothing
+		return err
 	}
-	d.audit.open()
-	return d.audit.err
+	runs, err := disk.StateDir("runs")
+	if err != nil {
+		return err
+	}
+	d.Path, err = os.MkdirTemp(runs, time.Now().UTC().Format("20060102-150405-"))
+	d.removeOnUndo(d.Path)
+	return err
 }
+
+func (d *Dir) file(name string) string { return filepath.Join(d.Path, name) }
 
 // SetRedact sets the function that each text of the audit passes through.
 func (d *Dir) SetRedact(redact func(string) string) { d.redact.Store(&redact) }
@@ -118,11 +121,20 @@ func (d *Dir) Transcript(message []byte) { d.transcript.add(message) }
 
 // WriteFile writes a file of the run. A reader sees all of it or none.
 func (d *Dir) WriteFile(name string, data []byte) error {
-	return renameio.WriteFile(filepath.Join(d.Path, name), data, fileMode, renameio.WithTempDir(d.Path))
+	return renameio.WriteFile(d.file(name), data, fileMode, renameio.WithTempDir(d.Path))
 }
 
-// WriteResult writes result.json.
+// WriteResult writes result.json. A report needs that file, so the masked
+// patch that it must show is written first, and r gets a warning.
 func (d *Dir) WriteResult(r *Result) error {
+	masked, err := d.maskPatch()
+	if err != nil {
+		return fmt.Errorf("write %s: %w", MaskedPatchFile, err)
+	}
+	if masked {
+		r.Warnings = append(r.Warnings, fmt.Sprintf("%s holds a secret, or text that hooks.redact masks, and so does %s: "+
+			"reports show %s, which cannot be applied", PatchFile, PackFile, MaskedPatchFile))
+	}
 	data, err := r.Encode()
 	if err != nil {
 		return err
@@ -133,7 +145,7 @@ func (d *Dir) WriteResult(r *Result) error {
 // Close ends the logs and reports the first write to each that failed.
 // WriteFile and WriteResult still work afterwards.
 func (d *Dir) Close() error {
-	return errors.Join(d.audit.close(), d.transcript.close(), d.lock.Close())
+	return errors.Join(d.audit.close(), d.transcript.close(), os.RemoveAll(d.file(expiredDir)), d.lock.Close())
 }
 
 // Encode gives r as result.json holds it: with its version, and with [] for an empty list.

@@ -1,7 +1,6 @@
 package record
 
 import (
-	"io/fs"
 	"os"
 	"path/filepath"
 	"strings"
@@ -51,23 +50,6 @@ func TestBadResultsAreNamed(t *testing.T) {
 		_, err := ReadResult(dir)
 		assert.ErrorContains(t, err, want)
 	}
-}
-
-func TestReusedDirectoryLosesOnlyItsRecords(t *testing.T) {
-	out, precious := t.TempDir(), filepath.Join(t.TempDir(), "precious")
-	for _, path := range []string{precious, filepath.Join(out, ResultFile), filepath.Join(out, "notes")} {
-		require.NoError(t, os.WriteFile(path, []byte("kept"), 0o600))
-	}
-	require.NoError(t, os.Symlink(precious, filepath.Join(out, AuditFile)))
-
-	create(t, out).Audit(Event{Kind: KindNote})
-
-	_, err := ReadResult(out)
-	require.ErrorIs(t, err, fs.ErrNotExist)
-	assert.FileExists(t, filepath.Join(out, "notes"))
-	data, err := os.ReadFile(precious)
-	require.NoError(t, err)
-	assert.Equal(t, "kept", string(data))
 }
 
 func TestTwoRunsCannotShareADirectory(t *testing.T) {

@@ -11,6 +11,12 @@ import (
 // SummaryFile makes a directory a batch's. Each task's run is in the subdirectory named by its id.
 const SummaryFile = "summary.json"
 
+// BatchStateDir lies in a batch's directory from its start, and TaskFile in each task's.
+const (
+	BatchStateDir = ".batch"
+	TaskFile      = "task.json"
+)
+
 // NotStarted is the status, in a Summary only, of a task that has no result yet.
 const NotStarted Status = "not_started"
 

@@ -231,6 +231,11 @@ func (j *Job) fault(err error) {
 
 func (j *Job) write() {
 	r := j.Result
+	// A mistake of the user's touches nothing. In a batch it is one task's result.
+	if j.Err != nil && j.config.Options.Internal.Base == nil {
+		j.fault(j.Dir.Undo())
+		return
+	}
 	j.fault(j.Dir.Close())
 	r.DurationMS = time.Since(r.StartedAt).Milliseconds()
 	r.Reason = j.Dir.Redact(r.Reason)

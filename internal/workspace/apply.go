@@ -19,12 +19,6 @@ import (
 	"github.com/sandboxrun/sandboxrun/policy"
 )
 
-// The files that go with a patch in a run's directory.
-const (
-	packFile   = "changes.pack"
-	originFile = "changes.json"
-)
-
 // origin holds the rules under which a patch was made, so that applying it obeys the same.
 type origin struct {
 	Version int `json:"version"`
@@ -50,11 +44,11 @@ func writeOrigin(runDir string, spec guard.Spec, omitted []string) error {
 	if err != nil {
 		return err
 	}
-	return os.WriteFile(filepath.Join(runDir, originFile), append(data, '\n'), 0o644)
+	return os.WriteFile(filepath.Join(runDir, record.OriginFile), append(data, '\n'), 0o644)
 }
 
 func readOrigin(runDir string) (origin, error) {
-	o, file := origin{Version: 1}, filepath.Join(runDir, originFile)
+	o, file := origin{Version: 1}, filepath.Join(runDir, record.OriginFile)
 	data, err := os.ReadFile(file)
 	if err == nil {
 		err = json.Unmarshal(data, &o)
@@ -108,7 +102,7 @@ func (t *Target) Apply(ctx context.Context, runDir string, reverse bool) (change
 	}
 	defer root.Close()
 	differences, err := patch.Application{
-		File: filepath.Join(runDir, record.PatchFile), Pack: filepath.Join(runDir, packFile), Reverse: reverse,
+		File: filepath.Join(runDir, record.PatchFile), Pack: filepath.Join(runDir, record.PackFile), Reverse: reverse,
 		Judge: func(changes []git.Difference) map[string]string { return t.plan.Judge(slices.Concat(t.marks, changes)) },
 	}.Apply(ctx, root)
 	if err != nil {

@@ -119,11 +119,11 @@ func (e *ending) writePatch(ctx context.Context) error {
 		return err
 	}
 	writer := patch.Writer{
-		Root: e.root, Store: e.Store, Scratch: e.home.path("patch"), File: file, Pack: filepath.Join(e.RunDir, packFile),
+		Root: e.root, Store: e.Store, Scratch: e.home.path("patch"), File: file, Pack: filepath.Join(e.RunDir, record.PackFile),
 		Objects: func(name string) git.Dir { return repoOf(e.Repos, name).Host() },
 	}
 	// An earlier run in this directory may have left these.
-	err = errors.Join(os.RemoveAll(writer.Pack), os.RemoveAll(filepath.Join(e.RunDir, originFile)), os.RemoveAll(writer.Scratch))
+	err = errors.Join(os.RemoveAll(writer.Pack), os.RemoveAll(filepath.Join(e.RunDir, record.OriginFile)), os.RemoveAll(writer.Scratch))
 	if err != nil {
 		return err
 	}

@@ -84,20 +84,15 @@ func ownDirs(workdir string, given []string) ([]string, error) {
 		if err := CheckResultsDir(workdir, name); err != nil {
 			return nil, err
 		}
-		if below, ok := guard.Within(workdir, dir); below == "." {
-			return nil, &policy.Error{
-				Message: fmt.Sprintf("%s cannot be both the workdir and where results go", dir),
-				Fix:     "give --out another directory, which may lie in the workdir",
-			}
-		} else if ok {
+		if below, ok := guard.Within(workdir, dir); ok {
 			own = append(own, below)
 		}
 	}
 	return own, nil
 }
 
-// CheckResultsDir refuses a directory for results whose path leads through a
-// symbolic link in the workdir. Call it before anything is written there.
+// CheckResultsDir refuses a directory for results that is the workdir, or whose
+// path leads through a symbolic link in it. Call it before anything is written there.
 func CheckResultsDir(workdir, dir string) error {
 	workdir, err := realDir(workdir)
 	if err != nil || dir == "" {
@@ -113,6 +108,12 @@ func CheckResultsDir(workdir, dir string) error {
 				Message: fmt.Sprintf("results would be written through the link %s, which a sandbox can point anywhere", link),
 				Fix:     fmt.Sprintf("if you made that link, name its target, %s; if not, remove it", target),
 			}
+		}
+	}
+	if resolved, _ := realDir(dir); resolved == workdir { // a new directory is not the workdir
+		return &policy.Error{
+			Message: fmt.Sprintf("%s cannot be both the workdir and where results go", workdir),
+			Fix:     "give --out another directory, which may lie in the workdir",
 		}
 	}
 	return nil

@@ -23,15 +23,12 @@ func Load(paths ...string) ([]Record, error) {
 	var records []Record
 	var shards []shard
 	for _, path := range paths {
-		if name := filepath.Base(path); name == record.ResultFile || name == record.SummaryFile {
-			path = filepath.Dir(path)
-		}
 		r, err := load(path)
 		if err != nil {
 			return nil, err
 		}
 		if b, ok := r.(batch); ok && b.Shard.Count > 0 {
-			shards = append(shards, shard{b.Summary, path})
+			shards = append(shards, shard{b.Summary, strings.TrimSuffix(path, "/"+record.SummaryFile)})
 		} else {
 			records = append(records, r)
 		}
@@ -44,19 +41,27 @@ func Load(paths ...string) ([]Record, error) {
 }
 
 func load(path string) (Record, error) {
+	dir, name := filepath.Dir(path), filepath.Base(path)
 	info, err := os.Stat(path)
 	switch {
+	case name == record.SummaryFile && err == nil:
+		return readBatch(dir)
+	case name == record.ResultFile && err == nil:
+		return readRun(dir)
+	case name == record.SummaryFile, name == record.ResultFile:
+		return load(dir)
 	case err != nil:
 		return nil, fmt.Errorf("%w: name the directory of a run or a batch", err)
 	case !info.IsDir():
 		v, err := readVerification(path)
 		return verification{v}, err
-	case holds(path, record.SummaryFile):
-		summary, err := record.ReadSummary(path)
-		if err != nil {
-			return nil, err
-		}
-		return Batch(path, summary), nil
+	}
+	if err := record.CheckOneKind(path); err != nil {
+		return nil, err
+	}
+	switch {
+	case holds(path, record.SummaryFile) && !record.IsRun(path):
+		return readBatch(path)
 	case holds(path, record.ResultFile):
 		return readRun(path)
 	case holds(path, record.AuditFile):
@@ -71,6 +76,14 @@ func load(path string) (Record, error) {
 func holds(dir, name string) bool {
 	_, err := os.Lstat(filepath.Join(dir, name))
 	return err == nil
+}
+
+func readBatch(dir string) (Record, error) {
+	summary, err := record.ReadSummary(dir)
+	if err != nil {
+		return nil, err
+	}
+	return Batch(dir, summary), nil
 }
 
 func readRun(dir string) (r run, err error) {
@@ -121,11 +134,15 @@ func readVerification(path string) (*verify.Report, error) {
 	return &r, nil
 }
 
-// readPatch reads the start of a run's patch. The directory may be a
+// readPatch reads the start of a run's patch, or of its masked copy. The directory may be a
 // downloaded artifact, in which a symlink must not put one of the reader's own
 // files on the page.
 func readPatch(dir string) (patch string, cut bool, err error) {
-	file, err := os.OpenInRoot(dir, record.PatchFile)
+	name := record.PatchFile
+	if holds(dir, record.MaskedPatchFile) {
+		name = record.MaskedPatchFile
+	}
+	file, err := os.OpenInRoot(dir, name)
 	if err != nil {
 		return "", false, fmt.Errorf("cannot read the patch in %s: %w", dir, err)
 	}
