@@ -5,6 +5,7 @@ import (
 	"io"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
 	"sync"
 	"syscall"
@@ -45,7 +46,10 @@ func TestBatchResumesAfterAnyEnding(t *testing.T) {
 	out := regexp.MustCompile(`records: (.*)`).FindStringSubmatch(run.Stderr)[1]
 	assert.Equal(t, []string{"a success 1", "b interrupted 2", "c not_started 0"}, u.outcomes(out))
 
-	untilItHangs().signal(syscall.SIGKILL).wait()
+	run = untilItHangs()
+	require.Eventually(t, func() bool { return slices.Contains(u.outcomes(out), "b running 2") }, deadline, 50*time.Millisecond)
+	run.signal(syscall.SIGKILL).wait()
+	assert.Contains(t, u.outcomes(out), "b interrupted 2")
 	assert.NoFileExists(t, filepath.Join(out, "b", "result.json"))
 	assert.NoFileExists(t, filepath.Join(out, "junit.xml"), "the earlier invocation's report does not pass for this one's")
 

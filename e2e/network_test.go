@@ -146,6 +146,7 @@ func TestGatewayIsNoWayOut(t *testing.T) {
 	plain := fmt.Sprintf(message, `"direct"`)
 	calls := [][3]string{
 		{"/v1/messages", plain, "200"},
+		{"/v1/messages", `"model": "m", "Messages": [{"role": "user", "content": "LEAK"}]`, "400"},
 		{"/v1/files", plain + `, "metadata": "LEAK"`, "404"},
 		{"/v1/messages/../files", plain + `, "metadata": "LEAK"`, "404"},
 		{"/v1/messages", plain + `, "tools": [{"type": "web_fetch_20250910", "name": "LEAK"}]`, "403"},
@@ -181,8 +182,10 @@ agent: {max_tokens: 10000, tools: [Bash, WebSearch]}`), "Do it.").ends(record.Bu
 		assert.Empty(t, r.Header.Get("Authorization"))
 	}
 	assert.Contains(t, i.Stderr, "web_fetch, add it to network.server_tools")
+	assert.True(t, i.result().CostEstimated)
+	assert.Greater(t, i.result().TotalCostUSD, 0.1, "the answer that passed the limit is paid for")
 
-	for _, provider := range []string{"Bedrock", "Vertex"} {
+	for _, provider := range []string{"Bedrock", "Mantle"} {
 		other := *u
 		other.Env = slices.Concat(u.Env, []string{"CLAUDE_CODE_USE_" + strings.ToUpper(provider) + "=1"})
 		assert.Contains(t, other.run("run", "Do it.").exits(2).Stderr, provider+" is not supported")

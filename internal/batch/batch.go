@@ -25,6 +25,14 @@ type Config struct {
 	BudgetUSD float64
 	// RetryFailed starts the tasks that failed earlier afresh.
 	RetryFailed bool
+	// Limiter, if set, is that of the attempts' gateways. No attempt starts during its pauses.
+	Limiter Limiter
+}
+
+// Limiter holds work back while the API asks us to slow down.
+type Limiter interface {
+	// Wait returns once no pause is in force, or with an error when ctx ends.
+	Wait(ctx context.Context) error
 }
 
 // Runner runs attempts. Its methods are called concurrently.
@@ -120,11 +128,13 @@ func (b *Batch) plan() error {
 		row := h.row(t)
 		b.summary.Tasks = append(b.summary.Tasks, row)
 		b.summary.TotalCostUSD += row.TotalCostUSD
+		b.summary.CostEstimated = b.summary.CostEstimated || row.CostEstimated
 		if h.finished(t) && (row.Status == record.Success || !b.config.RetryFailed) {
 			b.counts.add(row.Status)
 			continue
 		}
-		if b.users[t.Workdir]++; b.users[t.Workdir] == 1 {
+		b.users[t.Workdir]++
+		if b.users[t.Workdir] == 1 {
 			workdirs = append(workdirs, t.Workdir)
 		}
 		byWorkdir[t.Workdir] = append(byWorkdir[t.Workdir], &entry{t, len(b.summary.Tasks) - 1})
@@ -132,7 +142,8 @@ func (b *Batch) plan() error {
 	for _, dir := range workdirs {
 		b.queue = append(b.queue, byWorkdir[dir]...)
 	}
-	b.counts.Total, b.counts.Earlier = len(b.summary.Tasks), b.counts.Ended()
+	b.counts.Total = len(b.summary.Tasks)
+	b.counts.Earlier = b.counts.Ended()
 	return nil
 }
 
@@ -201,8 +212,10 @@ func (b *Batch) update(change func()) {
 // it was the budget: that lets attempts go on, so something worse can follow.
 func (b *Batch) stop(cause record.Status, reason string) (recorded bool) {
 	b.update(func() {
-		if recorded = b.cause == "" || b.cause == record.BudgetExceeded && cause != b.cause; recorded {
-			b.cause, b.summary.Stopped = cause, reason
+		recorded = b.cause == "" || b.cause == record.BudgetExceeded && cause != b.cause
+		if recorded {
+			b.cause = cause
+			b.summary.Stopped = reason
 		}
 	})
 	return recorded

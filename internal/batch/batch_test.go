@@ -203,6 +203,7 @@ func TestWhatWouldFailEveryTaskStopsTheBatch(t *testing.T) {
 	for code, fatal := range map[int]record.Result{
 		125: {Status: record.Refused},
 		1:   {Status: record.APIError, APIStatus: 401},
+		124: {Status: record.Timeout, APIUnavailable: true},
 	} {
 		c := config(t, "waits", "fatal", "never")
 		c.Jobs = 2

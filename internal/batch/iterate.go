@@ -11,9 +11,17 @@ import (
 
 // stopsBatch reports whether the other tasks are likely to end as this run did.
 func stopsBatch(r *record.Result) bool {
-	// The gateway waits out a 429, so one that ends a run is a cap that waiting does not lift.
-	rejections := []int{http.StatusUnauthorized, http.StatusPaymentRequired, http.StatusForbidden, http.StatusTooManyRequests}
-	return r.Status == record.Refused || r.Status == record.APIError && slices.Contains(rejections, r.APIStatus)
+	switch r.Status {
+	case record.Refused:
+		return true
+	case record.Timeout:
+		return r.APIUnavailable
+	case record.APIError:
+		// The gateway waits out a 429, so one that ends a run is a cap that waiting does not lift.
+		rejections := []int{http.StatusUnauthorized, http.StatusPaymentRequired, http.StatusForbidden, http.StatusTooManyRequests}
+		return r.APIUnavailable || slices.Contains(rejections, r.APIStatus)
+	}
+	return false
 }
 
 // conclusive reports whether a run says anything about its task. One that does
@@ -38,7 +46,8 @@ func (h history) row(t *Task) record.Task {
 	total := h.latest.total()
 	row := record.Task{
 		ID: t.ID, Workdir: t.Workdir, Status: record.NotStarted,
-		NumTurns: total.Turns, TotalCostUSD: total.CostUSD, Usage: total.Usage, DurationMS: total.DurationMS,
+		NumTurns: total.Turns, Usage: total.Usage, DurationMS: total.DurationMS,
+		TotalCostUSD: total.CostUSD, CostEstimated: total.CostEstimated,
 	}
 	a := h.latest
 	if a == nil {
@@ -46,13 +55,19 @@ func (h history) row(t *Task) record.Task {
 	}
 	row.Attempts = a.Attempt
 	if a.result == nil {
-		row.Status, row.Reason = record.Interrupted, "the attempt left no result"
+		row.Status = record.Interrupted
+		row.Reason = "the attempt left no result"
 		return row
 	}
-	row.Status, row.Reason, row.FilesChanged = a.result.Status, a.result.Reason, len(a.result.ChangedFiles)
-	if row.Status == record.Interrupted {
+	row.Status = a.result.Status
+	row.Reason = a.result.Reason
+	row.FilesChanged = len(a.result.ChangedFiles)
+	switch {
+	case row.Status == record.Interrupted:
 		row.Reason = "the batch stopped during this attempt" // not always by a signal
-	} else if a.Attempt < t.Attempts && a.stuck() {
+	case row.Status == record.Timeout && a.result.APIUnavailable:
+		row.Reason = "its time went in waiting for the API's rate limit"
+	case a.Attempt < t.Attempts && a.stuck():
 		row.Reason += ", and the last attempt changed nothing"
 	}
 	// The whole reason is in the task's result.json.

@@ -38,7 +38,8 @@ func Measure(host sandbox.Host, path string, tasks []Task, base *policy.Policy) 
 				File: path, Line: t.Line, Message: fmt.Sprintf("task %q: %s", t.ID, mistake.Message), Fix: "lower it",
 			}
 		}
-		largest.CPUs, largest.Memory = max(largest.CPUs, cmp.Or(asked.CPUs, 1)), max(largest.Memory, limits.Memory)
+		largest.CPUs = max(largest.CPUs, cmp.Or(asked.CPUs, 1))
+		largest.Memory = max(largest.Memory, limits.Memory)
 	}
 	return Room{max(1, int(host.CPUs/largest.CPUs)), max(1, int(host.Memory/largest.Memory))}, nil
 }

@@ -58,7 +58,7 @@ type Running struct {
 type Progress struct {
 	Counts
 	Running []Running
-	// CostUSD is that of the attempts that have ended: the CLI reports a cost only then.
+	// CostUSD is that of the attempts that have ended.
 	CostUSD float64
 	// Left is an estimate, or 0 while there is nothing to base one on.
 	Left time.Duration
@@ -72,7 +72,8 @@ func (b *Batch) Progress() Progress {
 	for _, r := range b.running {
 		p.Running = append(p.Running, *r)
 	}
-	done, left := p.Ended()-p.Earlier, p.Total-p.Ended()
+	done := p.Ended() - p.Earlier
+	left := p.Total - p.Ended()
 	if done > 0 && left > 0 {
 		each := b.worked / time.Duration(done)
 		work := each * time.Duration(left)

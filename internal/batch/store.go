@@ -12,10 +12,12 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/google/renameio/v2"
 
 	"github.com/sandboxrun/sandboxrun/internal/disk"
+	"github.com/sandboxrun/sandboxrun/internal/gateway"
 	"github.com/sandboxrun/sandboxrun/internal/record"
 )
 
@@ -46,15 +48,18 @@ type stamp struct {
 	Attempt int    `json:"attempt"`
 	// Seed is the hash of the patch that the attempt started from.
 	Seed string `json:"seed,omitempty"`
+	// Started tells this attempt's audit from one that an earlier attempt has left in its place.
+	Started time.Time `json:"started_at,omitzero"`
 	// Before is what earlier attempts have used, lost ones included.
 	Before spent `json:"before,omitzero"`
 }
 
 type spent struct {
-	CostUSD    float64      `json:"cost_usd"`
-	Turns      int          `json:"turns"`
-	Usage      record.Usage `json:"usage"`
-	DurationMS int64        `json:"duration_ms"`
+	CostUSD       float64      `json:"cost_usd"`
+	CostEstimated bool         `json:"cost_estimated,omitempty"`
+	Turns         int          `json:"turns"`
+	Usage         record.Usage `json:"usage"`
+	DurationMS    int64        `json:"duration_ms"`
 }
 
 // attempt is a run's directory, read back.
@@ -72,6 +77,7 @@ func (a *attempt) total() spent {
 	total := a.Before
 	if r := a.result; r != nil {
 		total.CostUSD += r.TotalCostUSD
+		total.CostEstimated = total.CostEstimated || r.CostEstimated
 		total.Turns += r.NumTurns
 		total.DurationMS += r.DurationMS
 		total.Usage.Add(r.Usage)
@@ -111,7 +117,7 @@ func openStore(dir string) (*store, error) {
 	if err != nil {
 		return nil, fmt.Errorf("cannot make the batch's directory (choose another with --out): %w", err)
 	}
-	lock, err := disk.TryLock(filepath.Join(dir, stateDir, ".lock"))
+	lock, err := disk.TryLock(filepath.Join(dir, record.BatchLockFile))
 	if errors.Is(err, disk.ErrLocked) {
 		return nil, fmt.Errorf("another batch is using %s: wait for it, or give this one its own --out", dir)
 	} else if err != nil {
@@ -143,7 +149,25 @@ func readAttempt(dir string, digest digest) *attempt {
 			a.result = result
 		}
 	}
+	if a.result == nil {
+		a.countFromAudit()
+	}
 	return a
+}
+
+// countFromAudit recovers what an attempt had used when its runner was killed.
+func (a *attempt) countFromAudit() {
+	events, _ := record.ReadAudit(a.dir) // an attempt with no audit has asked the model nothing
+	for _, e := range events {
+		if e.Kind != record.KindModelRequest || e.Usage.Total() == 0 || e.Time.Before(a.Started) {
+			continue
+		}
+		usd, _ := gateway.Price(e.Model, e.Usage)
+		a.Before.CostUSD += usd
+		a.Before.CostEstimated = true
+		a.Before.Turns++
+		a.Before.Usage.Add(e.Usage)
+	}
 }
 
 // history is what the directory holds of a task as it is now.
@@ -196,12 +220,13 @@ func (s *store) checkOurs(id string) error {
 // begin makes the task's directory ready for the attempt after h.judged, and moves that one to the archive.
 func (s *store) begin(id string, digest digest, h history) (*attempt, error) {
 	next := &attempt{dir: s.runDir(id)}
-	next.stamp = stamp{Version: record.Version, Digest: digest.work, Attempt: 1, Before: h.latest.total()}
+	next.stamp = stamp{Version: record.Version, Digest: digest.work, Attempt: 1, Started: time.Now().UTC(), Before: h.latest.total()}
 	var err error
 	if h.judged == nil {
 		err = os.RemoveAll(filepath.Dir(s.archive(id, 1)))
 	} else {
-		next.Attempt, next.Seed = h.judged.Attempt+1, h.judged.patchHash()
+		next.Attempt = h.judged.Attempt + 1
+		next.Seed = h.judged.patchHash()
 		err = h.judged.moveTo(s.archive(id, h.judged.Attempt))
 	}
 	if err != nil {

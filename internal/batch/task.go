@@ -62,7 +62,10 @@ func (t *Task) digest(base *policy.Policy) digest {
 		return fmt.Sprintf("sha256:%x", sha256.Sum256(fmt.Appendf(nil, "%q %q %s", t.Prompt, t.Workdir, t.Policy(p).Digest())))
 	}
 	p := *base
-	p.Limits, p.Agent.MaxTurns, p.Agent.MaxBudgetUSD, p.Agent.MaxTokens = policy.Limits{}, 0, 0, 0
+	p.Limits = policy.Limits{}
+	p.Agent.MaxTurns = 0
+	p.Agent.MaxBudgetUSD = 0
+	p.Agent.MaxTokens = 0
 	return digest{under(&p), under(base)}
 }
 

@@ -52,7 +52,7 @@ func (w *worker) do(ctx context.Context, e *entry) {
 		case err != nil:
 			w.abort(record.AgentError, fmt.Sprintf("the records of %s could not be stored: %v", e.ID, err))
 		case stopsBatch(a.result):
-			w.abort(row.Status, fmt.Sprintf("%s ended as %s: %s", e.ID, row.Status, a.result.Reason))
+			w.abort(row.Status, fmt.Sprintf("%s ended as %s: %s", e.ID, row.Status, row.Reason))
 		}
 		if ended || h.judged != a || !w.mayStart(ctx) {
 			return
@@ -66,7 +66,13 @@ func (w *worker) attempt(ctx context.Context, e *entry, digest digest, h history
 		return nil, err
 	}
 	live := &Running{ID: e.ID, Attempt: a.Attempt, Of: e.Attempts, Since: time.Now()}
-	w.update(func() { w.running = append(w.running, live) })
+	w.update(func() {
+		w.running = append(w.running, live)
+		row := &w.summary.Tasks[e.row]
+		row.Status = record.Running
+		row.Attempts = a.Attempt
+		row.Reason = ""
+	})
 	defer w.update(func() { w.running = slices.DeleteFunc(w.running, func(r *Running) bool { return r == live }) })
 	w.onEvent(Event{Kind: Started, Task: record.Task{ID: e.ID, Attempts: a.Attempt}, Of: e.Attempts})
 
@@ -96,6 +102,7 @@ func (w *worker) attempt(ctx context.Context, e *entry, digest digest, h history
 func (w *worker) record(e *entry, row record.Task, ended bool, took time.Duration) {
 	w.update(func() {
 		w.summary.TotalCostUSD += row.TotalCostUSD - w.summary.Tasks[e.row].TotalCostUSD
+		w.summary.CostEstimated = w.summary.CostEstimated || row.CostEstimated
 		w.summary.Tasks[e.row] = row
 		if ended {
 			w.counts.add(row.Status)
@@ -104,13 +111,15 @@ func (w *worker) record(e *entry, row record.Task, ended bool, took time.Duratio
 	})
 }
 
+// mayStart waits out a pause of the API first: a sandbox that started now would only use up its time.
 func (w *worker) mayStart(ctx context.Context) bool {
-	if ctx.Err() != nil {
+	if w.config.Limiter != nil && w.config.Limiter.Wait(ctx) != nil || ctx.Err() != nil {
 		return false
 	}
 	w.mu.Lock()
-	cost, budget := w.summary.TotalCostUSD, w.config.BudgetUSD
+	cost := w.summary.TotalCostUSD
 	w.mu.Unlock()
+	budget := w.config.BudgetUSD
 	if budget == 0 || cost < budget {
 		return true
 	}

@@ -17,6 +17,9 @@ import (
 // maxSchema stays below Linux's limit of 128 KiB for one argument.
 const maxSchema = 120 << 10
 
+// maxSchemaDepth bounds the cost of compiling, which grows faster than the depth.
+const maxSchemaDepth = 64
+
 // Schema is the JSON Schema of structured output.
 type Schema struct {
 	// Arg is the CLI's argument for it.
@@ -39,6 +42,9 @@ func LoadSchema(path string) (*Schema, error) {
 		return nil, fmt.Errorf("it is larger than %d KiB", maxSchema>>10)
 	}
 	data = bytes.TrimPrefix(data, []byte("\uFEFF"))
+	if err := jsonedit.Check(data, jsonedit.Limits{Values: maxSchema, Depth: maxSchemaDepth}); err != nil {
+		return nil, err
+	}
 	document, err := jsonschema.UnmarshalJSON(bytes.NewReader(data))
 	if err != nil {
 		return nil, fmt.Errorf("it is not JSON: %w", err)

@@ -120,6 +120,7 @@ func defaultBatchDir(path, workdir string, shard record.Shard) (string, error) {
 }
 
 func runBatch(ctx context.Context, config batch.Config, shared agent.Config, asJSON bool) error {
+	config.Limiter = shared.Limiter
 	b, err := batch.Open(config)
 	if err != nil {
 		return err

@@ -60,7 +60,8 @@ func (v *batchView) tick() {
 			return
 		case <-time.After(redrawEvery):
 		}
-		line, pause := "", v.limiter.Paused()
+		line := ""
+		pause := v.limiter.Paused()
 		if pause > 0 && !wasPaused && !v.live {
 			line = fmt.Sprintf("sandboxrun: rate limited: every task waits %s", seconds(pause))
 		}
@@ -90,7 +91,8 @@ func (v *batchView) noteOnce(text string) {
 }
 
 func (v *batchView) event(e batch.Event) {
-	t, p := e.Task, v.batch.Progress()
+	t := e.Task
+	p := v.batch.Progress()
 	line := fmt.Sprintf("[%d/%d] %s", p.Ended(), p.Total, t.ID)
 	if e.Of > 1 {
 		line += fmt.Sprintf(" (attempt %d of %d)", t.Attempts, e.Of)
@@ -102,7 +104,11 @@ func (v *batchView) event(e batch.Event) {
 		v.print(line + ": started")
 	case e.Kind == batch.Ended:
 		took := time.Duration(t.DurationMS) * time.Millisecond
-		line += fmt.Sprintf(": %s, %d changed, $%.4f, %s", t.Status, t.FilesChanged, t.TotalCostUSD, took.Round(100*time.Millisecond))
+		cost := fmt.Sprintf("$%.4f", t.TotalCostUSD)
+		if t.CostEstimated {
+			cost += " (estimated)"
+		}
+		line += fmt.Sprintf(": %s, %d changed, %s, %s", t.Status, t.FilesChanged, cost, took.Round(100*time.Millisecond))
 		if t.Reason != "" {
 			line += fmt.Sprintf(": %.*s", progressWidth, oneLine(t.Reason))
 		}

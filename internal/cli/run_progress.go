@@ -102,8 +102,8 @@ func summarize(j *run.Job, options sandbox.Options) {
 		return
 	}
 	cost := fmt.Sprintf("$%.4f", r.TotalCostUSD)
-	if r.TotalCostUSD == 0 && r.Usage.Total() > 0 {
-		cost = "cost unknown" // only the CLI knows the prices, and it was killed
+	if r.CostEstimated {
+		cost += " (estimated)"
 	}
 	say(fmt.Sprintf("%s: %s, %d tokens, %s, %s, %d denied",
 		r.Status, report.Count(r.NumTurns, "turn"), r.Usage.Total(), cost, r.Duration().Round(100*time.Millisecond), len(r.Denials)))

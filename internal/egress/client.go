@@ -71,11 +71,11 @@ func (c *client) opening() <-chan struct{} {
 }
 
 // speaks returns the client's protocol, or protoOther if it stays silent that long.
-func (c *client) speaks(patience time.Duration) protocol {
+func (c *client) speaks(timeout time.Duration) protocol {
 	select {
 	case <-c.opening():
 		return c.protocol
-	case <-time.After(patience):
+	case <-time.After(timeout):
 		return protoOther
 	}
 }

@@ -22,17 +22,17 @@ const (
 	answerTTL  = 3600
 )
 
-// standIn is the loopback address that stands for an allowed name.
-type standIn struct {
+// allowedName is a name that was looked up, with the loopback address that stands for it.
+type allowedName struct {
 	addr      netip.Addr
 	listening []uint16
 	used      bool
 }
 
 type nameTable struct {
-	mu       sync.Mutex
-	standIns map[hostrule.Host]*standIn
-	denied   map[string]time.Time
+	mu      sync.Mutex
+	allowed map[hostrule.Host]*allowedName
+	denied  map[string]time.Time
 }
 
 // Answer returns the reply to a DNS query from the sandbox, or nil if it is no
@@ -86,7 +86,7 @@ func (n *Network) lookUp(name string) (netip.Addr, dnsmessage.RCode) {
 			n.denyLookup(string(host), unlisted(target{host: host}))
 		}
 	default:
-		addr, err := n.standInFor(host)
+		addr, err := n.addressOf(host)
 		if err != nil {
 			n.denyLookup(string(host), err)
 			return netip.Addr{}, dnsmessage.RCodeServerFailure
@@ -112,22 +112,22 @@ func (n *Network) denyLookup(name string, why error) {
 	}
 }
 
-// standInFor returns the address of an allowed name, once its ports listen.
-func (n *Network) standInFor(host hostrule.Host) (netip.Addr, error) {
+// addressOf returns the address of an allowed name, once its ports listen.
+func (n *Network) addressOf(host hostrule.Host) (netip.Addr, error) {
 	t := &n.names
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	s := t.standIns[host]
+	s := t.allowed[host]
 	if s == nil {
-		if len(t.standIns) >= maxNames {
+		if len(t.allowed) >= maxNames {
 			return netip.Addr{}, fmt.Errorf("more than %d different allowed names have been looked up", maxNames)
 		}
-		if t.standIns == nil {
-			t.standIns = map[hostrule.Host]*standIn{}
+		if t.allowed == nil {
+			t.allowed = map[hostrule.Host]*allowedName{}
 		}
-		number := len(t.standIns) + 1
-		s = &standIn{addr: netip.AddrFrom4([4]byte{127, 128, byte(number / 250), byte(number%250 + 1)})}
-		t.standIns[host] = s
+		number := len(t.allowed) + 1
+		s = &allowedName{addr: netip.AddrFrom4([4]byte{127, 128, byte(number / 250), byte(number%250 + 1)})}
+		t.allowed[host] = s
 	}
 	var failure error
 	for _, port := range n.config.Allow.Ports(host) {
@@ -151,7 +151,7 @@ func (n *Network) standInFor(host hostrule.Host) (netip.Addr, error) {
 	return s.addr, nil
 }
 
-func (t *nameTable) markUsed(s *standIn) {
+func (t *nameTable) markUsed(s *allowedName) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	s.used = true
@@ -165,7 +165,7 @@ func (n *Network) Unused() []hostrule.Host {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	var unused []hostrule.Host
-	for host, s := range t.standIns {
+	for host, s := range t.allowed {
 		if !s.used && len(s.listening) > 0 {
 			unused = append(unused, host)
 		}

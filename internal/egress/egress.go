@@ -95,7 +95,8 @@ type Network struct {
 // get their listeners when they are first looked up.
 func Open(config Config) (*Network, error) {
 	n := &Network{config: config, dial: dialDirect(config.Ranges), resolve: net.DefaultResolver.LookupNetIP}
-	n.open, n.sending = semaphore.NewWeighted(maxConnections), semaphore.NewWeighted(maxConnections)
+	n.open = semaphore.NewWeighted(maxConnections)
+	n.sending = semaphore.NewWeighted(maxConnections)
 	n.ctx, n.cancel = context.WithCancel(context.Background())
 	if err := n.listenFixed(); err != nil {
 		n.Close()

@@ -15,7 +15,7 @@ import (
 
 // How long a client gets to show its protocol, where that decides only how we
 // speak to it or to the upstream proxy.
-const sniffPatience = 250 * time.Millisecond
+const sniffTimeout = 250 * time.Millisecond
 
 var buffers = sync.Pool{New: func() any { return new([128 << 10]byte) }}
 
@@ -32,9 +32,10 @@ func (n *Network) relay(c *client, to target) {
 		err = nil // we hung up ourselves
 	}
 	if err != nil {
-		c.explain(c.speaks(sniffPatience), err)
+		c.explain(c.speaks(sniffTimeout), err)
 	}
-	event.Err, event.Duration = err, time.Since(start)
+	event.Err = err
+	event.Duration = time.Since(start)
 	n.config.Report(event)
 }
 
@@ -62,7 +63,8 @@ func (n *Network) exchange(c *client, server *server, to target) (received int64
 	case <-sent:
 	default:
 		if err != nil {
-			_, _ = c.Close(), server.Close()
+			_ = c.Close()
+			_ = server.Close()
 		}
 		closeWrite(c.Conn)
 		<-sent
@@ -126,7 +128,9 @@ func (t target) checkName(what, name string) error {
 // connections cost little and a download takes few frames of the stream.
 func pump(to io.Writer, from io.Reader) (total int64, err error) {
 	small := make([]byte, 4<<10)
-	for buffer, large := small, (*[128 << 10]byte)(nil); ; {
+	buffer := small
+	var large *[128 << 10]byte
+	for {
 		n, readErr := from.Read(buffer)
 		if n > 0 {
 			n, err = to.Write(buffer[:n])
@@ -142,7 +146,8 @@ func pump(to io.Writer, from io.Reader) (total int64, err error) {
 			buffer = large[:]
 		case large != nil && n < len(small):
 			buffers.Put(large)
-			buffer, large = small, nil
+			large = nil
+			buffer = small
 		}
 	}
 }

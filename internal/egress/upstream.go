@@ -17,11 +17,12 @@ import (
 
 	"golang.org/x/net/proxy"
 
+	"github.com/sandboxrun/sandboxrun/internal/egress/hostnet"
 	"github.com/sandboxrun/sandboxrun/internal/rules/hostrule"
 )
 
 // Behind a proxy the host often has no DNS for outside names.
-const lookupPatience = 2 * time.Second
+const lookupTimeout = 2 * time.Second
 
 // connectUpstream returns nil, and no error, if the host uses no proxy for the target.
 func (n *Network) connectUpstream(ctx context.Context, c *client, to target) (*server, error) {
@@ -33,12 +34,12 @@ func (n *Network) connectUpstream(ctx context.Context, c *client, to target) (*s
 	if err := errors.Join(err, errPlain); err != nil || via == nil && viaPlain == nil {
 		return nil, err
 	}
-	patience := sniffPatience
+	timeout := sniffTimeout
 	if to.isWebName() {
-		patience = dialTimeout / 2
+		timeout = dialTimeout / 2
 	}
 	// Most proxies tunnel only to port 443, and want plain HTTP as requests.
-	plain := c.speaks(patience) == protoHTTP
+	plain := c.speaks(timeout) == protoHTTP
 	if plain {
 		via = viaPlain
 	}
@@ -50,6 +51,9 @@ func (n *Network) connectUpstream(ctx context.Context, c *client, to target) (*s
 	}
 	s, err := n.dialProxy(ctx, via, to, plain)
 	if err != nil {
+		if fix := hostnet.Fix(err); fix != "" {
+			err = fmt.Errorf("%w: %s", err, fix)
+		}
 		return nil, fmt.Errorf("through the proxy %s: %w", via.Host, err)
 	}
 	return s, nil
@@ -61,7 +65,7 @@ func (n *Network) checkBeforeProxy(ctx context.Context, host hostrule.Host) erro
 	if _, isAddr := host.Addr(); isAddr {
 		return nil
 	}
-	ctx, cancel := context.WithTimeout(ctx, lookupPatience)
+	ctx, cancel := context.WithTimeout(ctx, lookupTimeout)
 	defer cancel()
 	addrs, _ := n.resolve(ctx, "ip", string(host))
 	for _, addr := range addrs {
@@ -76,9 +80,11 @@ func (n *Network) dialProxy(ctx context.Context, via *url.URL, to target, plain 
 	if strings.HasPrefix(via.Scheme, "socks5") {
 		return dialSOCKS(ctx, via, to)
 	}
-	dial, port := new(net.Dialer).DialContext, "80"
+	dial := new(net.Dialer).DialContext
+	port := "80"
 	if via.Scheme == "https" {
-		dial, port = (&tls.Dialer{Config: n.config.UpstreamTLS()}).DialContext, "443"
+		dial = (&tls.Dialer{Config: n.config.UpstreamTLS()}).DialContext
+		port = "443"
 	}
 	conn, err := dial(ctx, "tcp", net.JoinHostPort(via.Hostname(), cmp.Or(via.Port(), port)))
 	if err != nil {
@@ -114,6 +120,9 @@ func tunnel(conn net.Conn, to target, authorization string) error {
 	resp, err := http.ReadResponse(answer, req) //nolint:bodyclose // the body is the tunnel
 	if err != nil {
 		return err
+	}
+	if resp.StatusCode == http.StatusProxyAuthRequired {
+		return hostnet.ErrProxyLogin
 	}
 	if resp.StatusCode/100 != 2 {
 		return fmt.Errorf("it answered %.100s", resp.Status)

@@ -9,7 +9,11 @@ import (
 	"fmt"
 	"io"
 	"net/http"
+	"strconv"
 	"strings"
+
+	"github.com/sandboxrun/sandboxrun/internal/record"
+	"github.com/sandboxrun/sandboxrun/internal/text/jsonedit"
 )
 
 const (
@@ -18,81 +22,57 @@ const (
 	bytesPerToken = 4
 )
 
-// Usage counts tokens as the API does.
-type Usage struct {
-	InputTokens              int64 `json:"input_tokens"`
-	OutputTokens             int64 `json:"output_tokens"`
-	CacheCreationInputTokens int64 `json:"cache_creation_input_tokens"`
-	CacheReadInputTokens     int64 `json:"cache_read_input_tokens"`
-}
-
-func (u Usage) total() int64 {
-	return u.InputTokens + u.OutputTokens + u.CacheCreationInputTokens + u.CacheReadInputTokens
-}
-
 // ToolUse is a call of a client-side tool in the model's answer.
-type ToolUse struct {
-	ID   string `json:"id"`
-	Name string `json:"name"`
-}
+type ToolUse struct{ ID, Name string }
 
-type block struct {
-	Type string `json:"type"`
-	ToolUse
-}
-
-type reportedUsage struct {
-	Usage
-	Iterations []struct {
-		Type string `json:"type"`
-		Usage
-	} `json:"iterations"`
-}
-
-// event has the fields that we read of a stream's event or a whole answer.
-type event struct {
-	Type         string         `json:"type"`
-	Message      *event         `json:"message"`
-	Content      []block        `json:"content"`
-	ContentBlock block          `json:"content_block"`
-	Usage        *reportedUsage `json:"usage"`
-	Delta        struct {
-		Text        string `json:"text"`
-		Thinking    string `json:"thinking"`
-		PartialJSON string `json:"partial_json"`
-	} `json:"delta"`
-	Error struct {
-		Type    string `json:"type"`
-		Message string `json:"message"`
-	} `json:"error"`
-}
-
-// relay passes the answer to the sandbox. Each part is observed before the
-// sandbox can act on it.
+// relay passes an answer with status 200 to the sandbox. Each part is observed
+// before the sandbox can act on it.
 func (c *call) relay(w http.ResponseWriter, resp *http.Response) error {
-	if resp.StatusCode == http.StatusOK && strings.HasPrefix(resp.Header.Get("Content-Type"), "text/event-stream") {
+	if strings.HasPrefix(resp.Header.Get("Content-Type"), "text/event-stream") {
 		c.writeHeader(w, resp)
 		return c.relayEvents(w, resp.Body)
 	}
-	body, err := io.ReadAll(io.LimitReader(resp.Body, maxAnswer+1))
+	body, err := c.readAnswer(resp)
 	if err != nil {
-		return fmt.Errorf("the answer broke off: %w", err)
+		return err
 	}
-	if len(body) > maxAnswer {
-		return fmt.Errorf("the answer is larger than %d MiB", maxAnswer>>20)
-	}
-	body = c.Upstream.mask(body)
 	c.observe(body)
-	if resp.StatusCode != http.StatusOK && c.exchange.Err == nil {
-		c.exchange.Err = fmt.Errorf("the API answered %s", resp.Status)
-	}
-	if resp.StatusCode == http.StatusUnauthorized {
-		resp.Header.Set("X-Should-Retry", "false")
-		c.stop(fmt.Errorf("%w: check %s (%s says: %w)", ErrRejected, c.Upstream.variable, c.Upstream, c.exchange.Err))
-	}
 	c.writeHeader(w, resp)
 	_, err = w.Write(body)
 	return err
+}
+
+// relayFailure passes any other answer to the sandbox, unless the request is to be sent again.
+func (c *call) relayFailure(w http.ResponseWriter, resp *http.Response) (again bool, err error) {
+	body, err := c.readAnswer(resp)
+	if err != nil {
+		return false, err
+	}
+	f := failure{status: resp.StatusCode, header: resp.Header, body: body, message: "the API answered " + resp.Status}
+	if json.Valid(body) {
+		f.message = cmp.Or(errorMessage(body), f.message)
+	}
+	if c.judge(f) {
+		return true, nil
+	}
+	if c.stopCause() != nil {
+		resp.Header.Set("X-Should-Retry", "false")
+	}
+	c.exchange.Err = errors.New(f.message)
+	c.writeHeader(w, resp)
+	_, err = w.Write(body)
+	return false, err
+}
+
+func (c *call) readAnswer(resp *http.Response) ([]byte, error) {
+	body, err := io.ReadAll(io.LimitReader(resp.Body, maxAnswer+1))
+	if err != nil {
+		return nil, fmt.Errorf("the answer broke off: %w", err)
+	}
+	if len(body) > maxAnswer {
+		return nil, fmt.Errorf("the answer is larger than %d MiB", maxAnswer>>20)
+	}
+	return c.Upstream.mask(body), nil
 }
 
 func (c *call) writeHeader(w http.ResponseWriter, resp *http.Response) {
@@ -110,14 +90,17 @@ func (c *call) relayEvents(w http.ResponseWriter, stream io.Reader) error {
 	for lines.Scan() {
 		line := c.Upstream.mask(lines.Bytes())
 		if more, isData := bytes.CutPrefix(line, []byte("data:")); isData {
-			if data = append(append(data, more...), '\n'); len(data) > maxAnswer {
+			data = append(data, more...)
+			data = append(data, '\n')
+			if len(data) > maxAnswer {
 				return bufio.ErrTooLong
 			}
 		} else if len(line) == 0 {
 			c.observe(data)
 			data = data[:0]
 		}
-		out = append(append(out[:0], line...), '\n')
+		out = append(out[:0], line...)
+		out = append(out, '\n')
 		if _, err := w.Write(out); err != nil {
 			return err
 		}
@@ -140,51 +123,85 @@ func (f flushBeforeRead) Read(p []byte) (int, error) {
 	return f.from.Read(p)
 }
 
-func (c *call) observe(data []byte) {
-	var e event
-	// A field of an unexpected type leaves the others filled in.
-	_ = json.Unmarshal(data, &e)
-	if e.Message != nil {
-		e.Usage, e.Content = e.Message.Usage, e.Message.Content
+// observe reads an event of a stream, or a whole answer.
+func (c *call) observe(event []byte) {
+	if !json.Valid(event) {
+		return
 	}
-	for _, b := range append(e.Content, e.ContentBlock) {
-		if b.Type == "tool_use" && c.OnToolUse != nil {
-			c.OnToolUse(b.ToolUse)
-		}
-	}
-	c.uncounted += int64(len(e.Delta.Text) + len(e.Delta.Thinking) + len(e.Delta.PartialJSON))
-	if e.Usage != nil {
-		c.count(e.Usage)
-	}
-	if e.Error.Type != "" || e.Error.Message != "" {
-		c.exchange.Err = errors.New(cmp.Or(e.Error.Message, e.Error.Type))
-		// A stream that has begun with status 200 reports overload as an event.
-		if c.exchange.Status == http.StatusOK && (e.Error.Type == "overloaded_error" || e.Error.Type == "rate_limit_error") {
-			c.Limiter.slowDown(0)
+	for key, value := range jsonedit.Members(event) {
+		switch key {
+		case "message":
+			c.observe(value)
+		case "content":
+			for _, block := range jsonedit.Members(value) {
+				c.observeBlock(block)
+			}
+		case "content_block":
+			c.observeBlock(value)
+		case "delta":
+			c.uncounted += int64(len(member(value, "text")) + len(member(value, "thinking")) + len(member(value, "partial_json")))
+		case "usage":
+			c.count(value)
+		case "error":
+			c.observeError(event)
 		}
 	}
 }
 
+func (c *call) observeBlock(block []byte) {
+	if member(block, "type") == "tool_use" && c.OnToolUse != nil {
+		c.OnToolUse(ToolUse{ID: member(block, "id"), Name: member(block, "name")})
+	}
+}
+
+// observeError sees the failures that come as an event, after the status 200.
+func (c *call) observeError(event []byte) {
+	if message := errorMessage(event); message != "" {
+		c.exchange.Err = errors.New(message)
+	}
+	if kind := member(jsonedit.Get(event, "error"), "type"); kind == "overloaded_error" || kind == "rate_limit_error" {
+		c.outage = true
+		_ = c.Limiter.slowDown(0) // the answer has begun, so it is for the CLI to ask again
+	}
+}
+
+func errorMessage(answer []byte) string {
+	cause := jsonedit.Get(answer, "error")
+	return cmp.Or(member(cause, "message"), member(cause, "type"))
+}
+
+func member(object []byte, key string) string { return jsonedit.String(jsonedit.Get(object, key)) }
+
 // count takes in a usage report. Reports are cumulative and may leave fields
 // out. Compaction and advisor iterations are not in the top-level figures.
-func (c *call) count(report *reportedUsage) {
-	sum := report.Usage
-	for _, extra := range report.Iterations {
-		if extra.Type == "compaction" || extra.Type == "advisor_message" {
-			sum.InputTokens += extra.InputTokens
-			sum.OutputTokens += extra.OutputTokens
-			sum.CacheCreationInputTokens += extra.CacheCreationInputTokens
-			sum.CacheReadInputTokens += extra.CacheReadInputTokens
+func (c *call) count(report []byte) {
+	sum := readUsage(report)
+	for _, iteration := range jsonedit.Members(jsonedit.Get(report, "iterations")) {
+		if kind := member(iteration, "type"); kind == "compaction" || kind == "advisor_message" {
+			sum.Add(readUsage(iteration))
 		}
 	}
 	u := &c.exchange.Usage
-	before := u.total()
+	before := u.Total()
 	u.InputTokens = max(u.InputTokens, sum.InputTokens)
 	u.OutputTokens = max(u.OutputTokens, sum.OutputTokens)
 	u.CacheCreationInputTokens = max(u.CacheCreationInputTokens, sum.CacheCreationInputTokens)
 	u.CacheReadInputTokens = max(u.CacheReadInputTokens, sum.CacheReadInputTokens)
-	if u.total() > 0 {
+	if sum.Total() > 0 {
 		c.uncounted = 0
 	}
-	c.spend(u.total() - before)
+	c.spend(u.Total() - before)
+}
+
+func readUsage(report []byte) record.Usage {
+	number := func(key string) int64 {
+		n, _ := strconv.ParseInt(string(jsonedit.Get(report, key)), 10, 64) // absent and null count as 0
+		return n
+	}
+	return record.Usage{
+		InputTokens:              number("input_tokens"),
+		OutputTokens:             number("output_tokens"),
+		CacheCreationInputTokens: number("cache_creation_input_tokens"),
+		CacheReadInputTokens:     number("cache_read_input_tokens"),
+	}
 }

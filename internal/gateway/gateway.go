@@ -6,7 +6,6 @@ package gateway
 import (
 	"bytes"
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"net/http"
@@ -15,6 +14,9 @@ import (
 	"time"
 
 	"golang.org/x/sync/semaphore"
+
+	"github.com/sandboxrun/sandboxrun/internal/record"
+	"github.com/sandboxrun/sandboxrun/internal/text/jsonedit"
 )
 
 const (
@@ -29,9 +31,10 @@ const (
 	leastWeight = maxInFlight / 32
 )
 
-// The causes that Config.OnFatal is given, wrapped.
+// Causes that Config.OnFatal is given, wrapped.
 var (
 	ErrRejected    = errors.New("the API rejected the credential")
+	ErrUnavailable = errors.New("the API takes no requests for now")
 	ErrTokensSpent = errors.New("agent.max_tokens is spent")
 )
 
@@ -43,18 +46,21 @@ type Config struct {
 	ServerTools []string
 	// MaxTokens caps input plus output, cached input included. 0 is no cap.
 	MaxTokens int64
-	// Limiter is shared by a batch. Without one, rate limits reach the CLI.
+	// Limiter waits out rate limits for a run that nobody watches, and a batch
+	// shares one. Without it, rate limits and a spent credit reach the CLI.
 	Limiter *Limiter
 
-	// Rewrite gets each body that has passed the checks: a JSON object whose
-	// messages have no repeated key. An error refuses the request.
+	// Rewrite gets each body that has passed the checks: a JSON object that
+	// jsonedit reads as the API does. An error refuses the request.
 	Rewrite func(body []byte) ([]byte, error)
 	// OnToolUse is told of each tool call before the sandbox gets it.
 	OnToolUse func(ToolUse)
 	// OnExchange is told of each request, refused ones too, when it has ended.
 	OnExchange func(Exchange)
-	// OnFatal is called at most once, with ErrRejected or ErrTokensSpent, before
-	// the sandbox learns of the cause. Every later request is refused.
+	// OnPause is told when an answer with that status makes a request wait.
+	OnPause func(status int, pause time.Duration)
+	// OnFatal is called at most once, with why no request can succeed, before the
+	// sandbox learns of it. Every later request is refused.
 	OnFatal func(error)
 }
 
@@ -65,7 +71,7 @@ type Exchange struct {
 	Model    string
 	// Status is what the sandbox was answered.
 	Status int
-	Usage  Usage
+	Usage  record.Usage
 	// Duration includes Held, the time spent waiting for the Limiter.
 	Duration, Held time.Duration
 	// Err is nil for a complete answer with status 200, and a *Refusal if the
@@ -77,15 +83,25 @@ type Exchange struct {
 // timeout, since an answer may be silent for minutes.
 type Gateway struct {
 	Config
-	memory   *semaphore.Weighted
-	spent    atomic.Int64
+	started time.Time
+	memory  *semaphore.Weighted
+	spent   atomic.Int64
+	// reached says that the API has answered, with any status.
+	reached  atomic.Bool
 	stopOnce sync.Once
-	stopped  atomic.Pointer[Refusal]
+	stopped  atomic.Pointer[error]
+
+	mu sync.Mutex
+	// The cost so far, of the models whose prices we know and of the others.
+	knownUSD, guessedUSD float64
+	held                 time.Duration
+	// These two describe the last request that passed the checks.
+	lastWasOutage, lastWasHeld bool
 }
 
 // New returns a gateway that has spent no tokens.
 func New(config Config) *Gateway {
-	return &Gateway{Config: config, memory: semaphore.NewWeighted(maxInFlight)}
+	return &Gateway{Config: config, started: time.Now(), memory: semaphore.NewWeighted(maxInFlight)}
 }
 
 // call is one request on its way through a Gateway.
@@ -95,6 +111,8 @@ type call struct {
 	// uncounted is how many bytes the model has read or written since the last
 	// usage report. Hanging up before that report must not make them free.
 	uncounted int64
+	// outage says that the request failed as any other would have.
+	outage bool
 }
 
 func (g *Gateway) ServeHTTP(w http.ResponseWriter, r *http.Request) {
@@ -109,6 +127,8 @@ func (g *Gateway) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		}
 	}
 	g.spend(c.uncounted / bytesPerToken)
+	c.bill()
+	c.noteEnding()
 	c.exchange.Duration = time.Since(start)
 	if g.OnExchange != nil {
 		g.OnExchange(c.exchange)
@@ -116,6 +136,17 @@ func (g *Gateway) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	if err != nil && begun {
 		panic(http.ErrAbortHandler) // a stream that broke off must not look complete
 	}
+}
+
+func (c *call) noteEnding() {
+	if _, refused := errors.AsType[*Refusal](c.exchange.Err); refused {
+		return
+	}
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.held += c.exchange.Held
+	c.lastWasOutage = c.outage
+	c.lastWasHeld = errors.Is(c.exchange.Err, errStillHeld)
 }
 
 func (c *call) serve(w http.ResponseWriter, r *http.Request) error {
@@ -141,20 +172,14 @@ func (c *call) serve(w http.ResponseWriter, r *http.Request) error {
 	if err != nil {
 		return err
 	}
-	resp, err := c.send(r, body)
-	reachedModel := err == nil && resp.StatusCode == http.StatusOK || errors.Is(err, errAbandoned)
-	if reachedModel && r.URL.Path == messagesPath {
-		c.uncounted = int64(len(body))
+	for {
+		if err := c.waitTurn(r.Context()); err != nil {
+			return err
+		}
+		if again, err := c.forward(w, r, body); !again {
+			return err
+		}
 	}
-	if err != nil {
-		return err
-	}
-	defer resp.Body.Close()
-	if resp.StatusCode/100 == 3 {
-		return fmt.Errorf("%s answered with a redirect, which is never followed: "+
-			"set ANTHROPIC_BASE_URL to the final address", c.Upstream)
-	}
-	return c.relay(w, resp)
 }
 
 var (
@@ -163,6 +188,7 @@ var (
 		Reason: fmt.Sprintf("the request is larger than %d MiB", maxRequest>>20),
 	}
 	errAbandoned = errors.New("the caller hung up before the answer")
+	errStillHeld = errors.New("the API's rate limit still held")
 )
 
 // readBody returns the body as it may be sent on.
@@ -175,7 +201,8 @@ func (c *call) readBody(w http.ResponseWriter, r *http.Request) ([]byte, error) 
 		return nil, malformed("the request broke off: %v", err)
 	}
 	body := buffer.Bytes()
-	if c.exchange.Model, err = screen(c.ServerTools).check(body); err != nil || c.Rewrite == nil {
+	c.exchange.Model, err = screen(c.ServerTools).check(body)
+	if err != nil || c.Rewrite == nil {
 		return body, err
 	}
 	if body, err = c.Rewrite(body); err != nil {
@@ -184,28 +211,36 @@ func (c *call) readBody(w http.ResponseWriter, r *http.Request) ([]byte, error) 
 	return body, nil
 }
 
-// send repeats the request for as long as the Limiter holds it.
-func (c *call) send(r *http.Request, body []byte) (*http.Response, error) {
-	ctx := r.Context()
-	for {
-		if err := c.waitTurn(ctx); err != nil {
-			return nil, err
-		}
-		req, err := c.Upstream.newRequest(ctx, r, body)
-		if err != nil {
-			return nil, err
-		}
-		resp, err := c.Upstream.transport.RoundTrip(req)
-		switch {
-		case err != nil && ctx.Err() != nil:
-			return nil, errAbandoned
-		case err != nil:
-			return nil, fmt.Errorf("cannot reach %s: %w", c.Upstream, err)
-		case !c.Limiter.holds(resp):
-			return resp, nil
-		}
-		_ = resp.Body.Close()
+// forward sends the request once. Unless it is to be sent again, the sandbox gets the answer.
+func (c *call) forward(w http.ResponseWriter, r *http.Request, body []byte) (again bool, err error) {
+	req, err := c.Upstream.newRequest(r.Context(), r, body)
+	if err != nil {
+		return false, err
 	}
+	c.outage = false
+	resp, err := c.Upstream.transport.RoundTrip(req)
+	abandoned := err != nil && r.Context().Err() != nil
+	reachedModel := abandoned || err == nil && resp.StatusCode == http.StatusOK
+	if reachedModel && r.URL.Path == messagesPath {
+		c.uncounted = int64(len(body))
+	}
+	if abandoned {
+		return false, errAbandoned
+	} else if err != nil {
+		return false, c.unreachable(err)
+	}
+	defer resp.Body.Close()
+	c.reached.Store(true)
+
+	switch {
+	case resp.StatusCode == http.StatusOK:
+		c.Limiter.answered()
+		return false, c.relay(w, resp)
+	case resp.StatusCode/100 == 3:
+		return false, fmt.Errorf("%s answered with a redirect, which is never followed: "+
+			"set ANTHROPIC_BASE_URL to the final address", c.Upstream)
+	}
+	return c.relayFailure(w, resp)
 }
 
 func (c *call) waitTurn(ctx context.Context) error {
@@ -214,14 +249,14 @@ func (c *call) waitTurn(ctx context.Context) error {
 		err := c.Limiter.Wait(ctx)
 		c.exchange.Held += time.Since(start)
 		if err != nil {
-			return fmt.Errorf("the API's rate limit still held: %w", err)
+			return fmt.Errorf("%w: %w", errStillHeld, err)
 		}
 	}
 	if c.MaxTokens > 0 && c.spent.Load() >= c.MaxTokens {
 		c.stopForTokens()
 	}
-	if refusal := c.stopped.Load(); refusal != nil {
-		return refusal
+	if cause := c.stopCause(); cause != nil {
+		return &Refusal{Status: http.StatusForbidden, Reason: cause.Error()}
 	}
 	return nil
 }
@@ -238,17 +273,26 @@ func (g *Gateway) stopForTokens() {
 
 func (g *Gateway) stop(cause error) {
 	g.stopOnce.Do(func() {
-		g.stopped.Store(&Refusal{Status: http.StatusForbidden, Reason: cause.Error()})
+		g.stopped.Store(&cause)
 		if g.OnFatal != nil {
 			g.OnFatal(cause)
 		}
 	})
 }
 
+func (g *Gateway) stopCause() error {
+	if cause := g.stopped.Load(); cause != nil {
+		return *cause
+	}
+	return nil
+}
+
 // writeError answers in the API's own format, so that the CLI shows the reason.
 func (g *Gateway) writeError(w http.ResponseWriter, err error) (status int) {
-	status, kind := http.StatusBadGateway, "api_error"
-	if refusal, refused := errors.AsType[*Refusal](err); refused {
+	status = http.StatusBadGateway
+	kind := "api_error"
+	refusal, refused := errors.AsType[*Refusal](err)
+	if refused {
 		status = refusal.Status
 		kind = map[int]string{
 			http.StatusBadRequest:            "invalid_request_error",
@@ -256,9 +300,11 @@ func (g *Gateway) writeError(w http.ResponseWriter, err error) (status int) {
 			http.StatusNotFound:              "not_found_error",
 			http.StatusRequestEntityTooLarge: "request_too_large",
 		}[status]
+	}
+	if refused || g.stopCause() != nil {
 		w.Header().Set("X-Should-Retry", "false")
 	}
-	message, _ := json.Marshal("sandboxrun gateway: " + err.Error()) // a string always encodes
+	message := jsonedit.Quote("sandboxrun gateway: " + err.Error())
 	w.Header().Set("Content-Type", "application/json")
 	w.WriteHeader(status)
 	_, _ = fmt.Fprintf(w, `{"type":"error","error":{"type":%q,"message":%s}}`, kind, g.Upstream.mask(message))

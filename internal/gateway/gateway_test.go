@@ -15,6 +15,8 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+
+	"github.com/sandboxrun/sandboxrun/internal/record"
 )
 
 const (
@@ -28,6 +30,7 @@ func (e env) get(name string) string { return e[name] }
 
 // rig is a gateway in front of an API on loopback.
 type rig struct {
+	*Gateway
 	url       string
 	exchanges chan Exchange
 	fatal     chan error
@@ -52,7 +55,8 @@ func serve(t testing.TB, config Config, variables env) *rig {
 	r := &rig{exchanges: make(chan Exchange, 100), fatal: make(chan error, 2)}
 	config.OnExchange = func(e Exchange) { r.exchanges <- e }
 	config.OnFatal = func(err error) { r.fatal <- err }
-	server := httptest.NewServer(New(config))
+	r.Gateway = New(config)
+	server := httptest.NewServer(r.Gateway)
 	t.Cleanup(server.Close)
 	r.url = server.URL
 	return r
@@ -219,7 +223,8 @@ func TestEventsArriveAtOnceAndAreSeenFirst(t *testing.T) {
 	exchange := <-r.exchanges
 	require.NoError(t, exchange.Err)
 	assert.Equal(t, "m", exchange.Model)
-	assert.Equal(t, Usage{10, 40, 20, 30}, exchange.Usage)
+	assert.Equal(t, record.Usage{InputTokens: 10, OutputTokens: 40, CacheCreationInputTokens: 20, CacheReadInputTokens: 30},
+		exchange.Usage)
 }
 
 func TestWholeAnswersAreObservedToo(t *testing.T) {
@@ -230,7 +235,7 @@ func TestWholeAnswersAreObservedToo(t *testing.T) {
 			{"type":"compaction","input_tokens":100,"output_tokens":10},{"type":"message","input_tokens":5,"output_tokens":6}]}}`)
 	})
 	r.post(t, hello)
-	assert.Equal(t, Usage{InputTokens: 105, OutputTokens: 16}, (<-r.exchanges).Usage)
+	assert.Equal(t, record.Usage{InputTokens: 105, OutputTokens: 16}, (<-r.exchanges).Usage)
 	assert.Equal(t, ToolUse{"t2", "Read"}, <-tools)
 	assert.Empty(t, tools)
 }
@@ -299,13 +304,13 @@ func TestRateLimitHoldsEveryGatewayAndFailsNone(t *testing.T) {
 		assert.Equal(t, http.StatusOK, got)
 
 		limitedAt.Store(new(time.Now()))
-		config.Limiter.slowDown(pause)
+		require.NoError(t, config.Limiter.slowDown(pause))
 		got, _, _ = second.post(t, hello)
 		assert.Equal(t, http.StatusOK, got)
 	}
 }
 
-func TestRateLimitReachesASingleRun(t *testing.T) {
+func TestRateLimitReachesARunThatIsWatched(t *testing.T) {
 	r := newRig(t, Config{}, nil, func(w http.ResponseWriter, _ *http.Request) {
 		w.Header().Set("Retry-After", "7")
 		w.WriteHeader(http.StatusTooManyRequests)

@@ -2,30 +2,29 @@ package gateway
 
 import (
 	"context"
+	"fmt"
 	"math/rand/v2"
-	"net/http"
-	"strconv"
 	"sync"
 	"time"
 )
 
 const (
-	statusOverloaded = 529
-
 	firstPause = time.Second
 	maxBackoff = time.Minute
-	// The API is asked again after this long, whatever it said.
-	maxPause = time.Hour
+	// maxWait is the longest that we wait for one answer. Limits by the minute
+	// lift far sooner, and those by the hour or the month far later.
+	maxWait = 15 * time.Minute
 )
 
-// Limiter makes the gateways of a batch back off together. When the API says to
-// slow down, each of them holds its requests and then sends them again, so no
-// CLI uses up its retries. A nil Limiter never waits.
+// Limiter makes gateways, such as those of a batch, back off together. When the
+// API says to slow down, each of them holds its requests and then sends them
+// again, so no CLI uses up its retries. A nil Limiter never waits.
 type Limiter struct {
 	mu      sync.Mutex
 	until   time.Time
 	backoff time.Duration
-	total   time.Duration // of all pauses, up to until
+	// total is the length of all pauses up to until, and unanswered that of those since the last answer.
+	total, unanswered time.Duration
 }
 
 // NewLimiter returns a Limiter that is not paused.
@@ -64,55 +63,43 @@ func (l *Limiter) Wait(ctx context.Context) error {
 	return nil
 }
 
-// holds reports whether resp asks us to slow down, and if so starts a pause.
-func (l *Limiter) holds(resp *http.Response) bool {
-	if l == nil {
-		return false
-	}
-	asked := retryAfter(resp.Header)
-	switch status := resp.StatusCode; {
-	case status == http.StatusOK:
-		l.mu.Lock()
-		defer l.mu.Unlock()
-		l.backoff /= 2
-	case resp.Header.Get("X-Should-Retry") == "false": // such as a spending cap, which waiting does not lift
-	case status == http.StatusTooManyRequests, status == statusOverloaded, status >= 500 && asked > 0:
-		l.slowDown(asked)
-		return true
-	}
-	return false
-}
-
-// slowDown pauses for as long as the API asked, or else for twice as long as last time.
-func (l *Limiter) slowDown(asked time.Duration) {
+// answered notes that the API has taken a request.
+func (l *Limiter) answered() {
 	if l == nil {
 		return
 	}
 	l.mu.Lock()
 	defer l.mu.Unlock()
+	l.backoff /= 2
+	l.unanswered = 0
+}
+
+// slowDown pauses for as long as the API asked, or else for twice as long as last
+// time. It returns an error, and starts no pause, if the wait would be too long.
+func (l *Limiter) slowDown(asked time.Duration) error {
+	if l == nil {
+		return nil
+	}
+	if asked > maxWait {
+		return fmt.Errorf("its rate limit lifts in %s: try again then", asked.Round(time.Minute))
+	}
+	l.mu.Lock()
+	defer l.mu.Unlock()
 	now := time.Now()
-	if asked <= 0 {
-		if now.Before(l.until) {
-			return // another request has met the same limit
-		}
+	left := max(0, l.until.Sub(now))
+	if asked <= 0 && left == 0 { // during a pause, another request has met the same limit
 		l.backoff = min(max(2*l.backoff, firstPause), maxBackoff)
 		asked = l.backoff
 	}
-	if until := now.Add(min(asked, maxPause)); until.After(l.until) {
-		l.total += until.Sub(now) - max(0, l.until.Sub(now))
-		l.until = until
+	if asked <= left {
+		return nil
 	}
-}
-
-func retryAfter(header http.Header) time.Duration {
-	if ms, err := strconv.ParseFloat(header.Get("Retry-After-Ms"), 64); err == nil {
-		return time.Duration(min(ms/1000, maxPause.Seconds()) * float64(time.Second))
+	longer := asked - left
+	if l.unanswered+longer > maxWait {
+		return fmt.Errorf("it has been overloaded or rate limited for %s: try again later", l.unanswered.Round(time.Second))
 	}
-	if seconds, err := strconv.ParseFloat(header.Get("Retry-After"), 64); err == nil {
-		return time.Duration(min(seconds, maxPause.Seconds()) * float64(time.Second))
-	}
-	if date, err := http.ParseTime(header.Get("Retry-After")); err == nil {
-		return time.Until(date)
-	}
-	return 0
+	l.total += longer
+	l.unanswered += longer
+	l.until = now.Add(asked)
+	return nil
 }

@@ -3,6 +3,7 @@ package gateway
 import (
 	"bytes"
 	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"net"
@@ -57,7 +58,7 @@ type endpoint struct {
 // and CA settings from the host's variables. It opens no login file.
 func FromEnv(getenv func(string) string) (Upstream, error) {
 	get := func(name string) string { return strings.TrimSpace(getenv(name)) }
-	if err := checkProvider(get); err != nil {
+	if err := CheckProvider(getenv); err != nil {
 		return Upstream{}, err
 	}
 	base, err := url.Parse(cmp.Or(get("ANTHROPIC_BASE_URL"), defaultBaseURL))
@@ -85,12 +86,26 @@ func FromEnv(getenv func(string) string) (Upstream, error) {
 	return Upstream{e}, nil
 }
 
-func checkProvider(get func(string) string) error {
-	for _, provider := range []string{"Bedrock", "Vertex", "Foundry"} {
-		name := "CLAUDE_CODE_USE_" + strings.ToUpper(provider)
-		if !slices.Contains([]string{"", "0", "false", "no", "off"}, strings.ToLower(get(name))) {
+// otherProviders are the CLI's switches that send its requests elsewhere, each with the name of that place.
+var otherProviders = []struct{ variable, name string }{
+	{"CLAUDE_CODE_USE_BEDROCK", "Bedrock"},
+	{"CLAUDE_CODE_USE_MANTLE", "Bedrock's Mantle"},
+	{"CLAUDE_CODE_USE_VERTEX", "Vertex"},
+	{"CLAUDE_CODE_USE_FOUNDRY", "Foundry"},
+	{"CLAUDE_CODE_USE_ANTHROPIC_AWS", "Claude Platform on AWS"},
+	{"CLAUDE_CODE_USE_ANTHROPIC_GOOGLE_CLOUD", "Claude Platform on Google Cloud"},
+	{"CLAUDE_CODE_USE_GATEWAY", "the CLI's cloud gateway"},
+	{"ANTHROPIC_UNIX_SOCKET", "an API on a Unix socket"},
+}
+
+// CheckProvider refuses variables that choose a provider which the gateway does
+// not serve. To pass over one would send the user's code where they did not mean it to go.
+func CheckProvider(getenv func(string) string) error {
+	for _, provider := range otherProviders {
+		value := strings.ToLower(strings.TrimSpace(getenv(provider.variable)))
+		if !slices.Contains([]string{"", "0", "false", "no", "off"}, value) {
 			return fmt.Errorf("%s is set, but %s is not supported: unset it, and use %s, "+
-				"or ANTHROPIC_BASE_URL for a proxy that speaks the Messages API", name, provider, apiKeyVariable)
+				"or ANTHROPIC_BASE_URL for a proxy that speaks the Messages API", provider.variable, provider.name, apiKeyVariable)
 		}
 	}
 	return nil
@@ -130,7 +145,8 @@ func (e *endpoint) readCustomHeaders(lines string) error {
 			continue
 		}
 		name, value, found := strings.Cut(line, ":")
-		name, value = strings.TrimSpace(name), strings.TrimSpace(value)
+		name = strings.TrimSpace(name)
+		value = strings.TrimSpace(value)
 		if !found || !httpguts.ValidHeaderFieldName(name) || !httpguts.ValidHeaderFieldValue(value) {
 			return fmt.Errorf("line %d of ANTHROPIC_CUSTOM_HEADERS is not of the form \"Name: value\"", i+1)
 		}
@@ -169,6 +185,12 @@ func newTransport(base *url.URL, getenv func(string) string) (http.RoundTripper,
 		DisableCompression:  true, // a compressor on the way would hold events back
 		MaxIdleConnsPerHost: 64,
 		IdleConnTimeout:     90 * time.Second,
+	}
+	transport.OnProxyConnectResponse = func(_ context.Context, _ *url.URL, _ *http.Request, answer *http.Response) error {
+		if answer.StatusCode == http.StatusProxyAuthRequired {
+			return hostnet.ErrProxyLogin
+		}
+		return nil
 	}
 	if base.Scheme == "https" || proxy != nil && proxy.Scheme == "https" {
 		authorities, err := hostnet.Authorities(getenv)

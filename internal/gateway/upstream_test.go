@@ -19,6 +19,12 @@ func TestFromEnvNamesTheMistake(t *testing.T) {
 		{apiKeyVariable, "two\nlines", "line break"},
 		{"CLAUDE_CODE_USE_BEDROCK", "1", "Bedrock is not supported"},
 		{"CLAUDE_CODE_USE_VERTEX", "true", "Vertex is not supported"},
+		{"CLAUDE_CODE_USE_MANTLE", "1", "Mantle is not supported"},
+		{"CLAUDE_CODE_USE_FOUNDRY", " Yes\r", "Foundry is not supported"},
+		{"CLAUDE_CODE_USE_ANTHROPIC_AWS", "1", "AWS is not supported"},
+		{"CLAUDE_CODE_USE_ANTHROPIC_GOOGLE_CLOUD", "on", "Google Cloud is not supported"},
+		{"CLAUDE_CODE_USE_GATEWAY", "1", "gateway is not supported"},
+		{"ANTHROPIC_UNIX_SOCKET", "/run/api.sock", "socket is not supported"},
 		{"ANTHROPIC_BASE_URL", "llm.example.com", "not an http or https URL"},
 		{"ANTHROPIC_BASE_URL", "https://me:hunter2@llm.example.com", "ANTHROPIC_CUSTOM_HEADERS"},
 		{"ANTHROPIC_CUSTOM_HEADERS", "A: b\nhunter2", "line 2"},
@@ -49,7 +55,11 @@ func TestCompanyAuthority(t *testing.T) {
 	api := httptest.NewTLSServer(http.HandlerFunc(answer100Tokens))
 	defer api.Close()
 	variables := env{apiKeyVariable: fakeKey, "ANTHROPIC_BASE_URL": api.URL}
-	status, _, answer := serve(t, Config{}, variables).post(t, hello)
+	r := serve(t, Config{}, variables)
+	status, header, answer := r.post(t, hello)
+	assert.Equal(t, "false", header.Get("X-Should-Retry"))
+	assert.ErrorContains(t, <-r.fatal, "set SSL_CERT_FILE or NODE_EXTRA_CA_CERTS")
+	assert.True(t, r.Unavailable())
 	assert.Equal(t, http.StatusBadGateway, status)
 	assert.Contains(t, answer, "certificate")
 

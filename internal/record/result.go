@@ -53,13 +53,15 @@ type Result struct {
 	// Reason says why the status is not success.
 	Reason string `json:"reason"`
 	// Result is the agent's final text.
-	Result           string   `json:"result"`
-	StructuredOutput JSON     `json:"structured_output"`
-	NumTurns         int      `json:"num_turns"`
-	TotalCostUSD     float64  `json:"total_cost_usd"`
-	Usage            Usage    `json:"usage"`
-	Denials          []Denial `json:"denials"`
-	ChangedFiles     []string `json:"changed_files"`
+	Result           string  `json:"result"`
+	StructuredOutput JSON    `json:"structured_output"`
+	NumTurns         int     `json:"num_turns"`
+	TotalCostUSD     float64 `json:"total_cost_usd"`
+	// CostEstimated says that the cost comes from the gateway's counts, not from the CLI.
+	CostEstimated bool     `json:"cost_estimated"`
+	Usage         Usage    `json:"usage"`
+	Denials       []Denial `json:"denials"`
+	ChangedFiles  []string `json:"changed_files"`
 
 	StartedAt  time.Time `json:"started_at,omitzero"`
 	DurationMS int64     `json:"duration_ms"`
@@ -73,6 +75,8 @@ type Result struct {
 	SessionID    string `json:"session_id,omitempty"`
 	// APIStatus is the HTTP status behind an api_error, if there was one.
 	APIStatus int `json:"api_status,omitempty"`
+	// APIUnavailable says that the API would have failed any other run too.
+	APIUnavailable bool `json:"api_unavailable,omitempty"`
 	// Gate is the last run of the gate command.
 	Gate *Gate `json:"gate,omitempty"`
 

@@ -6,6 +6,8 @@ import (
 	"os"
 	"path/filepath"
 	"time"
+
+	"github.com/sandboxrun/sandboxrun/internal/disk"
 )
 
 // SummaryFile makes a directory a batch's. Each task's run is in the subdirectory named by its id.
@@ -17,8 +19,14 @@ const (
 	TaskFile      = "task.json"
 )
 
-// NotStarted is the status, in a Summary only, of a task that has no result yet.
-const NotStarted Status = "not_started"
+// BatchLockFile, in a batch's directory, is locked while the batch runs.
+const BatchLockFile = ".batch/.lock"
+
+// The statuses that only a task in a Summary has.
+const (
+	NotStarted Status = "not_started"
+	Running    Status = "running"
+)
 
 // Summary is the content of summary.json.
 type Summary struct {
@@ -34,6 +42,8 @@ type Summary struct {
 	Stopped string `json:"stopped,omitempty"`
 	// TotalCostUSD is the sum over Tasks, those of earlier invocations included.
 	TotalCostUSD float64 `json:"total_cost_usd"`
+	// CostEstimated is true if it is for any of the tasks.
+	CostEstimated bool `json:"cost_estimated,omitempty"`
 	// StartedAt and DurationMS are those of the last invocation.
 	StartedAt  time.Time `json:"started_at,omitzero"`
 	DurationMS int64     `json:"duration_ms"`
@@ -52,12 +62,13 @@ type Task struct {
 	Attempts int    `json:"attempts"`
 	Reason   string `json:"reason,omitempty"`
 	// Workdir is the absolute path of the directory that the patch is for.
-	Workdir      string  `json:"workdir"`
-	FilesChanged int     `json:"files_changed"`
-	NumTurns     int     `json:"num_turns"`
-	TotalCostUSD float64 `json:"total_cost_usd"`
-	Usage        Usage   `json:"usage,omitzero"`
-	DurationMS   int64   `json:"duration_ms"`
+	Workdir       string  `json:"workdir"`
+	FilesChanged  int     `json:"files_changed"`
+	NumTurns      int     `json:"num_turns"`
+	TotalCostUSD  float64 `json:"total_cost_usd"`
+	CostEstimated bool    `json:"cost_estimated,omitempty"`
+	Usage         Usage   `json:"usage,omitzero"`
+	DurationMS    int64   `json:"duration_ms"`
 }
 
 // Count is the number of tasks with a status.
@@ -72,7 +83,41 @@ func (s *Summary) Count(status Status) (n int) {
 
 // ReadSummary reads summary.json from a batch's directory. If there is none,
 // the error matches fs.ErrNotExist. Every id is safe to join to dir.
+// A task that was running when its batch was killed reads as interrupted.
 func ReadSummary(dir string) (*Summary, error) {
+	s, err := readSummary(dir)
+	if err != nil || s.Count(Running) == 0 {
+		return s, err
+	}
+	lock := lockIfEnded(dir)
+	if lock == nil {
+		return s, nil
+	}
+	defer lock.Close()
+	// The batch may have ended in good order since the first reading.
+	if s, err = readSummary(dir); err != nil {
+		return nil, err
+	}
+	for i := range s.Tasks {
+		if task := &s.Tasks[i]; task.Status == Running {
+			task.Status = Interrupted
+			task.Reason = "the batch was killed during this attempt"
+		}
+	}
+	return s, nil
+}
+
+// lockIfEnded returns nil if the batch may still run, as that of a copied summary may.
+func lockIfEnded(dir string) *disk.Lock {
+	path := filepath.Join(dir, BatchLockFile)
+	if info, err := os.Lstat(path); err != nil || !info.Mode().IsRegular() {
+		return nil
+	}
+	lock, _ := disk.TryLock(path)
+	return lock
+}
+
+func readSummary(dir string) (*Summary, error) {
 	path := filepath.Join(dir, SummaryFile)
 	data, err := os.ReadFile(path)
 	if err != nil {

@@ -35,7 +35,7 @@ func (b batch) MarshalJSON() ([]byte, error) { return json.Marshal(b.Summary) }
 
 func (b batch) page() page {
 	all, succeeded := len(b.Tasks), b.Count(record.Success)
-	unfinished := b.Count(record.Interrupted) + b.Count(record.NotStarted) + b.Count(missing)
+	unfinished := b.Count(record.Interrupted) + b.Count(record.NotStarted) + b.Count(record.Running) + b.Count(missing)
 	p := page{Kind: "Batch", Name: b.name, Children: b.runs}
 	p.Headline = fmt.Sprintf("%d of %s succeeded.", succeeded, Count(all, "task"))
 	switch {
@@ -50,7 +50,7 @@ func (b batch) page() page {
 		{"Succeeded", fmt.Sprint(succeeded)},
 		{"Failed", fmt.Sprint(all - succeeded - unfinished)},
 		{"Unfinished", fmt.Sprint(unfinished)},
-		{"Cost", dollars(b.TotalCostUSD)},
+		{"Cost", cost(b.TotalCostUSD, b.CostEstimated)},
 		{"Time", duration(milliseconds(float64(b.DurationMS)))},
 	}
 	p.add(section{Title: "Stopped early", Text: b.Stopped})
@@ -61,7 +61,7 @@ func (b batch) page() page {
 
 // failuresFirst returns the tasks that failed, then the unfinished, then the rest.
 func (b batch) failuresFirst() []record.Task {
-	rank := map[record.Status]int{record.Interrupted: 1, missing: 1, record.NotStarted: 1, record.Success: 2}
+	rank := map[record.Status]int{record.Interrupted: 1, missing: 1, record.NotStarted: 1, record.Running: 1, record.Success: 2}
 	return slices.SortedStableFunc(slices.Values(b.Tasks), func(x, y record.Task) int {
 		return rank[x.Status] - rank[y.Status]
 	})
@@ -82,7 +82,8 @@ func (b batch) table() section {
 		cells := []string{task.ID, "", "", "", "", firstLine(task.Reason)}
 		if task.Attempts > 0 {
 			cells[1], cells[2] = fmt.Sprint(task.Attempts), fmt.Sprint(task.FilesChanged)
-			cells[3], cells[4] = dollars(task.TotalCostUSD), duration(milliseconds(float64(task.DurationMS)))
+			cells[3] = cost(task.TotalCostUSD, task.CostEstimated)
+			cells[4] = duration(milliseconds(float64(task.DurationMS)))
 		}
 		t.Rows = append(t.Rows, row{statusBadge(task.Status), cells})
 	}
@@ -98,7 +99,7 @@ func (b batch) table() section {
 func (b batch) runs() []page {
 	var pages []page
 	for _, task := range b.failuresFirst() {
-		if task.Status == missing || task.Status == record.NotStarted {
+		if task.Status == missing || task.Status == record.NotStarted || task.Status == record.Running {
 			continue
 		}
 		p := page{Name: task.ID, Badge: statusBadge(task.Status)}

@@ -43,6 +43,7 @@ func merge(shards []shard) (batch, error) {
 			b.StartedAt = s.StartedAt
 		}
 		b.TotalCostUSD += s.TotalCostUSD
+		b.CostEstimated = b.CostEstimated || s.CostEstimated
 		b.DurationMS = max(b.DurationMS, s.DurationMS) // shards run side by side
 	}
 	b.Stopped = strings.Join(stops, "\n")

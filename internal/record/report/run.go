@@ -31,7 +31,7 @@ func (r run) page() page {
 		{"Isolation", r.isolation()},
 		{"Turns", fmt.Sprint(r.NumTurns)},
 		{"Tokens", fmt.Sprint(r.Usage.Total())},
-		{"Cost", dollars(r.TotalCostUSD)},
+		{"Cost", cost(r.TotalCostUSD, r.CostEstimated)},
 		{"Time", duration(r.Duration())},
 		{"Changed files", fmt.Sprint(len(r.ChangedFiles))},
 		{"Denials", fmt.Sprint(len(r.Denials))},
@@ -154,10 +154,17 @@ func statusBadge(s record.Status) badge {
 	switch s {
 	case record.Success:
 		return badge{string(s), good}
-	case record.Interrupted, record.NotStarted, missing:
+	case record.Interrupted, record.NotStarted, record.Running, missing:
 		return badge{string(s), doubt}
 	}
 	return badge{cmp.Or(string(s), "unknown"), bad}
+}
+
+func cost(usd float64, estimated bool) string {
+	if estimated {
+		return dollars(usd) + " (estimated)"
+	}
+	return dollars(usd)
 }
 
 func dollars(usd float64) string {

@@ -45,7 +45,9 @@ func sameFields(t *testing.T, path string, s *jsonschema.Schema, typ reflect.Typ
 			if name == "" || name == "-" {
 				continue
 			}
-			if all = append(all, name); optional == "" {
+			all = append(all, name)
+			// The first release wrote no cost_estimated, and its records must stay valid.
+			if optional == "" && name != "cost_estimated" {
 				required = append(required, name)
 			}
 			if property := s.Properties[name]; property != nil {

@@ -59,7 +59,7 @@ type Config struct {
 	Getenv func(string) string
 	// Upstream is the model's endpoint. The default is read with Getenv.
 	Upstream *gateway.Upstream
-	// Limiter is shared by the runs of a batch.
+	// Limiter is shared by the runs of a batch. Run makes one if there is none.
 	Limiter *gateway.Limiter
 
 	// Approver, if set, is asked in place of the policy's.

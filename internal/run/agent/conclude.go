@@ -3,6 +3,7 @@ package agent
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -10,6 +11,7 @@ import (
 	"github.com/sandboxrun/sandboxrun/internal/claude"
 	"github.com/sandboxrun/sandboxrun/internal/hooks"
 	"github.com/sandboxrun/sandboxrun/internal/record"
+	"github.com/sandboxrun/sandboxrun/sandbox"
 )
 
 // Conclude sets the run's status once the CLI has exited with code, and with
@@ -126,6 +128,10 @@ func (s *Session) fillResult() {
 	}
 	if r.Status == record.APIError {
 		r.APIStatus = s.apiStatus
+		r.APIUnavailable = s.api.Unavailable()
+	} else if errors.Is(context.Cause(s.Sandbox.Context()), sandbox.ErrTimeout) && s.api.HeldUp() {
+		r.APIUnavailable = true
+		r.Hints = append(r.Hints, "the time went in waiting for the API's rate limit: try again later")
 	}
 	if m := s.init; m != nil {
 		r.Model, r.Mode, r.AgentVersion, r.SessionID = m.Model, m.Mode, m.Version, m.SessionID
@@ -140,4 +146,5 @@ func (s *Session) fillResult() {
 			r.StructuredOutput = s.Redactor.Values(m.StructuredOutput)
 		}
 	}
+	r.TotalCostUSD, r.CostEstimated = s.api.Cost(r.TotalCostUSD, s.ending.status != "")
 }

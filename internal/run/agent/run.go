@@ -11,6 +11,7 @@ import (
 	"unicode/utf8"
 
 	"github.com/sandboxrun/sandboxrun/internal/claude"
+	"github.com/sandboxrun/sandboxrun/internal/gateway"
 	"github.com/sandboxrun/sandboxrun/internal/record"
 	"github.com/sandboxrun/sandboxrun/internal/run"
 	"github.com/sandboxrun/sandboxrun/internal/text"
@@ -30,6 +31,7 @@ func Run(ctx context.Context, config Config, prompt string) (*run.Job, error) {
 		return nil, err
 	}
 	config.Mode = cmp.Or(config.Mode, policy.ModeBypass)
+	config.Limiter = cmp.Or(config.Limiter, gateway.NewLimiter())
 	return Host(ctx, config, func(ctx context.Context, s *Session) error { return s.Prompt(ctx, prompt) })
 }
 

@@ -11,6 +11,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"time"
 
 	"golang.org/x/net/netutil"
 
@@ -39,6 +40,7 @@ type Session struct {
 	policy *policy.Policy
 	schema *claude.Schema
 	binary string
+	api    *gateway.Gateway
 	cancel func()
 	// endConversation returns when all of the conversation is on the host.
 	endConversation func()
@@ -79,15 +81,16 @@ func (s *Session) serve(ctx context.Context, drive func(context.Context, *Sessio
 	defer s.cancel()
 	defer s.Hooks.Drain()
 
-	api := gateway.New(gateway.Config{
+	s.api = gateway.New(gateway.Config{
 		Upstream: *s.config.Upstream, Limiter: s.config.Limiter,
 		ServerTools: s.policy.Network.ServerTools, MaxTokens: s.policy.Agent.MaxTokens,
 		Rewrite:    s.rewrite,
 		OnToolUse:  func(use gateway.ToolUse) { s.Hooks.Issued(use.ID, use.Name) },
 		OnExchange: s.exchanged,
+		OnPause:    s.paused,
 		OnFatal:    s.gatewayStopped,
 	})
-	for address, handler := range map[string]http.Handler{apiAddress: api, hookAddress: s.Hooks.Handler(ctx)} {
+	for address, handler := range map[string]http.Handler{apiAddress: s.api, hookAddress: s.Hooks.Handler(ctx)} {
 		stop, err := s.listen(ctx, address, handler)
 		if err != nil {
 			return err
@@ -208,10 +211,17 @@ func (s *Session) gatewayStopped(cause error) {
 	}
 }
 
+func (s *Session) paused(status int, pause time.Duration) {
+	s.audit(record.Event{
+		Kind: record.KindNote, Status: status, Failed: true,
+		Text: fmt.Sprintf("the API answered %d; asking again in %s", status, pause.Round(time.Second)),
+	})
+}
+
 func (s *Session) exchanged(x gateway.Exchange) {
 	e := record.Event{
 		Kind: record.KindModelRequest, Input: x.Endpoint, Model: x.Model, Status: x.Status,
-		Usage: record.Usage(x.Usage), DurationMS: x.Duration.Milliseconds(), Failed: x.Err != nil,
+		Usage: x.Usage, DurationMS: x.Duration.Milliseconds(), Failed: x.Err != nil,
 	}
 	refusal, refused := errors.AsType[*gateway.Refusal](x.Err)
 	if x.Err != nil {
@@ -222,7 +232,7 @@ func (s *Session) exchanged(x gateway.Exchange) {
 	}
 	s.locked(func() {
 		s.usage.Add(e.Usage)
-		if x.Usage != (gateway.Usage{}) || x.Err == nil {
+		if x.Usage != (record.Usage{}) || x.Err == nil {
 			s.answers++
 		}
 		if x.Err != nil && !refused {
