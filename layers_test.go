@@ -20,7 +20,7 @@ var layers = []string{
 	"wall guest verify",
 	"record workspace egress gateway images",
 	"sandbox",
-	"hooks claude advise/lint",
+	"hooks claude",
 	"run",
 	"batch advise demo .",
 	"cli cmd e2e",

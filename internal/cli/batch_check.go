@@ -8,8 +8,8 @@ import (
 	"os"
 	"slices"
 
-	"github.com/sandboxrun/sandboxrun/internal/advise/lint"
 	"github.com/sandboxrun/sandboxrun/internal/batch"
+	"github.com/sandboxrun/sandboxrun/internal/run/lint"
 	"github.com/sandboxrun/sandboxrun/policy"
 	"github.com/sandboxrun/sandboxrun/sandbox"
 )

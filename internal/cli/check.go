@@ -12,7 +12,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/sandboxrun/sandboxrun/internal/advise/lint"
+	"github.com/sandboxrun/sandboxrun/internal/run/lint"
 	"github.com/sandboxrun/sandboxrun/internal/text"
 	"github.com/sandboxrun/sandboxrun/policy"
 )

@@ -7,7 +7,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/sandboxrun/sandboxrun/internal/advise/lint"
+	"github.com/sandboxrun/sandboxrun/internal/run/lint"
 	"github.com/sandboxrun/sandboxrun/policy"
 )
 
