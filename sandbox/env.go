@@ -2,10 +2,11 @@ package sandbox
 
 import (
 	"fmt"
-	"maps"
 	"os"
 	"slices"
 	"strings"
+
+	"github.com/sandboxrun/sandboxrun/internal/wall"
 )
 
 // fromImage lists the variables of an image that reach the sandbox: those that
@@ -38,19 +39,9 @@ func (v *Verified) environment(image []string) ([]string, error) {
 	for name, value := range asked.Set {
 		env = append(env, name+"="+value)
 	}
-	env = merge(env)
+	env = wall.MergeEnv(env)
 	if !slices.Contains(env, "HOME="+Home) {
 		return nil, fmt.Errorf("HOME must be %s, which starts empty: take it out of env.pass, env.set and --env", Home)
 	}
 	return env, nil
-}
-
-// merge sorts variables, and keeps the last of each name.
-func merge(lists ...[]string) []string {
-	byName := map[string]string{}
-	for _, variable := range slices.Concat(lists...) {
-		name, _, _ := strings.Cut(variable, "=")
-		byName[name] = variable
-	}
-	return slices.Sorted(maps.Values(byName))
 }

@@ -13,14 +13,14 @@ import (
 	"github.com/sandboxrun/sandboxrun/internal/egress"
 	"github.com/sandboxrun/sandboxrun/internal/egress/hostnet"
 	"github.com/sandboxrun/sandboxrun/internal/rules/hostrule"
-	"github.com/sandboxrun/sandboxrun/internal/wall/wire"
+	"github.com/sandboxrun/sandboxrun/internal/wall"
 	"github.com/sandboxrun/sandboxrun/policy"
 )
 
 const (
 	authoritiesFile = "/.sandboxrun/ca.pem"
-	// flushPatience bounds the wait for what ended processes had already sent.
-	flushPatience = 2 * time.Second
+	// flushTimeout bounds the wait for what ended processes had already sent.
+	flushTimeout = 2 * time.Second
 )
 
 var (
@@ -49,8 +49,10 @@ type network struct {
 
 // planNetwork reads the policy, and the host's proxy and CA settings if any host is allowed.
 func (v *Verified) planNetwork() (err error) {
-	p, n := v.options.Policy, &v.network
-	n.config.Listen, n.log.audit = v.Listen, v.options.Internal.Audit
+	p := v.options.Policy
+	n := &v.network
+	n.config.Listen = v.Listen
+	n.log.audit = v.options.Internal.Audit
 	var errs [3]error
 	n.allow, errs[0] = hostrule.ParseList(p.Network.Allow)
 	n.duringSetup, errs[1] = hostrule.ParseList(slices.Concat(p.Network.Allow, p.Setup.Allow))
@@ -107,7 +109,8 @@ func (n *network) open(list hostrule.List, setup bool) error {
 	defer n.mu.Unlock()
 	n.endPhase()
 	config := n.config
-	config.Allow, config.ServeProxy = list, config.ServeProxy && list != nil
+	config.Allow = list
+	config.ServeProxy = config.ServeProxy && list != nil
 	config.Report = func(event egress.Event) { n.log.connection(event, setup) }
 	next, err := egress.Open(config)
 	if err == nil {
@@ -135,31 +138,12 @@ func (n *network) phase() *egress.Network {
 	return n.current
 }
 
-// serveDNS answers the sandbox's queries until its stream ends. If the guest
-// cannot listen, the probe network.allowlist refuses the start.
-func (v *Verified) serveDNS(ctx context.Context) {
-	stream, _, err := wire.DNS.Open(ctx, v.session, wire.None{})
-	if v.hasNameServer = err == nil; err != nil {
-		return
-	}
-	go func() {
-		defer stream.Close()
-		for {
-			datagram, err := wire.Receive[wire.Datagram](stream)
-			if err != nil {
-				return
-			}
-			if datagram.Packet = v.network.phase().Answer(datagram.Packet); datagram.Packet != nil {
-				_ = wire.Send(stream, datagram) // a broken stream fails the next Receive
-			}
-		}
-	}()
-}
+func (n *network) answer(query []byte) []byte { return n.phase().Answer(query) }
 
 // openNetwork opens the policy's allowlist.
 func (v *Verified) openNetwork() error {
 	if err := v.network.open(v.network.allow, false); err != nil {
-		return v.refuse("network.allowlist", "the allowed ports can be opened in the sandbox", err)
+		return wall.Refuse(v.Report().Sandbox, "network.allowlist", "the allowed ports can be opened in the sandbox", err)
 	}
 	return nil
 }
@@ -167,10 +151,10 @@ func (v *Verified) openNetwork() error {
 // flushNetwork lets the last bytes of a process that has ended reach their
 // host, as they would with a real network.
 func (v *Verified) flushNetwork() {
-	if len(v.network.duringSetup) == 0 || v.ctx.Err() != nil {
+	if len(v.network.duringSetup) == 0 || v.Context().Err() != nil {
 		return
 	}
-	ctx, cancel := context.WithTimeout(v.ctx, flushPatience)
+	ctx, cancel := context.WithTimeout(v.Context(), flushTimeout)
 	defer cancel()
 	if v.KillAll(ctx) == nil {
 		v.network.phase().Flush(ctx)

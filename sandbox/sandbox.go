@@ -5,13 +5,12 @@
 package sandbox
 
 import (
-	"errors"
-	"strings"
+	"io"
 
+	"github.com/sandboxrun/sandboxrun/internal/wall"
 	"github.com/sandboxrun/sandboxrun/internal/wall/evidence"
 	"github.com/sandboxrun/sandboxrun/internal/workspace/launch"
 	"github.com/sandboxrun/sandboxrun/policy"
-	"github.com/sandboxrun/sandboxrun/verify"
 )
 
 // Places inside every sandbox.
@@ -52,38 +51,57 @@ type File struct {
 	Executable bool
 }
 
+// Command is a process to start in the sandbox's workdir.
+type Command struct {
+	// Args[0] is looked up in the sandbox's PATH. If it cannot be run, the
+	// process ends as in a shell: with a line on stderr and code 126 or 127.
+	Args []string
+	// Env is added to the sandbox's variables.
+	Env []string
+	// A nil Stdin is empty, and a nil Stdout or Stderr discards. The two are
+	// never written at the same time.
+	Stdin          io.Reader
+	Stdout, Stderr io.Writer
+	// TTY, if set, gives the process a terminal. All output is then Stdout.
+	TTY *Size
+}
+
+// Size is a terminal's size in characters: Rows and Cols.
+type Size = wall.Size
+
+// Process is a started [Command]. Wait returns its exit code, Signal signals it
+// and its group, and Resize sets the size of its terminal.
+type Process = wall.Process
+
+// RefusedError means that isolation was not proved, and nothing was started. Its
+// Report has at least one probe that did not pass. Unwrap returns what kept the
+// probes from running, if anything did.
+type RefusedError = wall.RefusedError
+
 // Why a sandbox stopped by itself. [Verified.Context] has one as its cause,
 // wrapped with the details.
 var (
-	ErrTimeout     = errors.New("the time limit was reached")
-	ErrOutOfMemory = errors.New("the memory limit was reached")
-	ErrViolation   = errors.New("the policy was violated")
-	ErrLost        = errors.New("the sandbox ended unexpectedly")
+	ErrTimeout     = wall.ErrTimeout
+	ErrOutOfMemory = wall.ErrOutOfMemory
+	ErrViolation   = wall.ErrViolation
+	ErrLost        = wall.ErrLost
 )
 
-// RefusedError means that isolation was not proved. Nothing was started.
-type RefusedError struct {
-	// Report has at least one probe that did not pass.
-	Report *verify.Report
-	cause  error
-}
+// Engine makes containers: pass one of package docker or oci to [Start]. You can
+// wrap one of those, but not write your own, since the probes rest on types that
+// are internal.
+type Engine = wall.Engine
 
-func (e *RefusedError) Error() string {
-	if e.cause != nil {
-		return e.cause.Error()
-	}
-	var text strings.Builder
-	text.WriteString("isolation was not proved")
-	lastFix := ""
-	for _, p := range e.Report.Failures() {
-		text.WriteString("\n  " + p.ID + " (" + string(p.Status) + "): expected " + p.Expected + "; observed " + p.Observed)
-		if p.Fix != lastFix {
-			text.WriteString("\n    fix: " + p.Fix)
-		}
-		lastFix = p.Fix
-	}
-	return text.String()
-}
-
-// Unwrap returns what kept the probes from running, if anything did.
-func (e *RefusedError) Unwrap() error { return e.cause }
+// What passes between [Start] and an [Engine].
+type (
+	// Host is what is known of an engine's machine before a start.
+	Host = wall.Host
+	// Spec is the container that an engine must make. It cannot ask for privilege.
+	Spec = wall.Spec
+	// Bind is a file or directory of the host, mounted in the container.
+	Bind = wall.Bind
+	// Container is a running guest.
+	Container = wall.Container
+	// Exit is how a guest ended.
+	Exit = wall.Exit
+)

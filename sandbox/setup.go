@@ -41,13 +41,14 @@ func (v *Verified) SetUp(ctx context.Context, output io.Writer) (code int, err e
 }
 
 func (v *Verified) tidy(ctx context.Context) error {
-	removed, complaint := text.NewHead(1000), text.NewHead(1000)
-	code, err := v.Run(ctx, Command{Args: []string{Guest, "tidy"}, Stdout: removed, Stderr: complaint})
+	removed := text.NewHead(1000)
+	stderr := text.NewHead(1000)
+	code, err := v.Run(ctx, Command{Args: []string{Guest, "tidy"}, Stdout: removed, Stderr: stderr})
 	if err != nil {
 		return err
 	}
 	if code != 0 {
-		return fmt.Errorf("cannot clear HOME of what the CLI would load: %s", complaint)
+		return fmt.Errorf("cannot clear HOME of what the CLI would load: %s", stderr)
 	}
 	if names := strings.Fields(removed.String()); len(names) > 0 {
 		v.options.Progress("warning: removed from HOME after the set-up, since the CLI would load it: " +

@@ -4,42 +4,25 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net"
 	"sync"
-	"sync/atomic"
 	"time"
 
-	"github.com/docker/go-units"
-
-	"github.com/sandboxrun/sandboxrun/internal/wall/canary"
-	"github.com/sandboxrun/sandboxrun/internal/wall/cgroup"
-	"github.com/sandboxrun/sandboxrun/internal/wall/evidence"
-	"github.com/sandboxrun/sandboxrun/internal/wall/wire"
+	"github.com/sandboxrun/sandboxrun/internal/wall"
 	"github.com/sandboxrun/sandboxrun/internal/workspace"
 	"github.com/sandboxrun/sandboxrun/verify"
 )
 
 // Verified is a running sandbox whose probes have all passed. Its methods are
-// safe for concurrent use, except Reverify.
+// safe for concurrent use.
 type Verified struct {
+	proved    *wall.Proved
 	options   Options
-	host      Host
-	identity  verify.Sandbox
-	workspace *workspace.Workspace
-	container Container
-	session   *wire.Session
 	network   network
-	timeout   time.Duration
-
-	hasNameServer bool
-
-	plan     evidence.Plan
-	facts    evidence.Facts
-	canaries *canary.Set
-	report   atomic.Pointer[verify.Report]
-
-	ctx        context.Context
-	stop       context.CancelCauseFunc
-	background sync.WaitGroup
+	workspace *workspace.Workspace
+	watcher   sync.WaitGroup
+	// madeDirs are the run's directory and its parents, if the start made them.
+	madeDirs []string
 
 	closeOnce sync.Once
 	outcome   Outcome
@@ -66,124 +49,55 @@ type Outcome struct {
 	Throttles int64
 }
 
-// windDown is how long processes get to end by themselves at the time limit.
-const windDown = 5 * time.Second
+var errNotStarted = errors.New("the sandbox was not made by Start")
 
-var errClosed = errors.New("the sandbox is closed")
+// Start starts a process. ctx bounds the start only.
+func (v *Verified) Start(ctx context.Context, c Command) (*Process, error) {
+	if v.proved == nil {
+		return nil, errNotStarted
+	}
+	return v.proved.Start(ctx, wall.Command(c))
+}
+
+// Run starts a process and waits for its exit code. If ctx ends or the sandbox
+// stops first, it kills the process and returns the cause.
+func (v *Verified) Run(ctx context.Context, c Command) (int, error) {
+	if v.proved == nil {
+		return 0, errNotStarted
+	}
+	return v.proved.Run(ctx, wall.Command(c))
+}
+
+// Listen listens on a TCP address inside the sandbox, such as "127.0.0.1:0".
+// Its connections arrive on the host, and have a CloseWrite method. Any
+// process inside can connect, so trust nothing that they carry.
+func (v *Verified) Listen(ctx context.Context, address string) (net.Listener, error) {
+	return v.proved.Listen(ctx, address)
+}
+
+// KillAll returns when PID 1 is the only process left in the sandbox.
+func (v *Verified) KillAll(ctx context.Context) error { return v.proved.KillAll(ctx) }
+
+// Reverify kills every process in the sandbox and runs the probes again. If
+// one does not pass, the error is a [*RefusedError] and the sandbox is stopped.
+func (v *Verified) Reverify(ctx context.Context) error { return v.proved.ProveAgain(ctx) }
 
 // Report returns the latest verification.
-func (v *Verified) Report() *verify.Report { return v.report.Load() }
+func (v *Verified) Report() *verify.Report {
+	if v.proved == nil {
+		return nil
+	}
+	return v.proved.Report()
+}
 
 // Context ends when the sandbox stops. Unless Close stopped it, its cause wraps
 // [ErrTimeout], [ErrOutOfMemory], [ErrViolation] or [ErrLost]. At the time limit,
 // processes have five more seconds to end.
-func (v *Verified) Context() context.Context { return v.ctx }
-
-func (v *Verified) supervise() {
-	v.background.Go(v.keepTime)
-	v.background.Go(func() {
-		if err := v.workspace.Watch(v.ctx); err != nil && v.ctx.Err() == nil {
-			v.stop(fmt.Errorf("%w: %w", ErrViolation, err))
-			_ = v.container.Close()
-		}
-	})
-	v.background.Go(func() {
-		select {
-		case <-v.session.Done():
-			v.stop(v.whyLost())
-		case <-v.ctx.Done():
-			select {
-			case <-v.session.Done():
-			case <-time.After(windDown):
-				_ = v.container.Close()
-			}
-		}
-	})
-}
-
-func (v *Verified) keepTime() {
-	began := time.Now()
-	for left := v.timeout; left > 0; left = v.allowance() - time.Since(began) {
-		select {
-		case <-v.ctx.Done():
-			return
-		case <-time.After(left):
-		}
-	}
-	v.stop(fmt.Errorf("%w (%s): raise it with --timeout or limits.timeout", ErrTimeout, v.timeout))
-}
-
-func (v *Verified) allowance() time.Duration {
-	if held := v.options.Internal.Held; held != nil {
-		return v.timeout + min(held(), v.timeout)
-	}
-	return v.timeout
-}
-
-func (v *Verified) whyLost() error {
-	if cause := context.Cause(v.ctx); cause != nil {
-		return cause
-	}
-	exit := v.exit()
-	if err := v.container.Close(); errors.Is(err, ErrViolation) {
-		return err
-	}
-	if exit.OutOfMemory {
-		return v.outOfMemory()
-	}
-	return fmt.Errorf("%w: %s", ErrLost, describe(exit))
-}
-
-func (v *Verified) outOfMemory() error {
-	return fmt.Errorf("%w (%s): raise it with --memory or limits.memory",
-		ErrOutOfMemory, units.BytesSize(float64(v.plan.Limits.Memory)))
-}
-
-// explain replaces the error of a broken stream with why the sandbox stopped.
-func (v *Verified) explain(err error) error {
-	select {
-	case <-v.session.Done():
-	case <-time.After(100 * time.Millisecond):
-		return err
-	}
-	select {
-	case <-v.ctx.Done():
-		return context.Cause(v.ctx)
-	case <-time.After(patience):
-		return err
-	}
-}
-
-// KillAll returns when PID 1 is the only process left in the sandbox.
-func (v *Verified) KillAll(ctx context.Context) error {
-	ctx, cancel := context.WithTimeout(ctx, patience)
-	defer cancel()
-	if _, err := wire.KillAll.Call(ctx, v.session, wire.None{}); err != nil {
-		return v.explain(err)
-	}
-	return nil
-}
-
-// usage reads the cgroup from outside where it can, since by now the guest is
-// in untrusted company. It is zero if the container has gone.
-func (v *Verified) usage() evidence.Cgroup {
-	select {
-	case <-v.session.Done():
-		return evidence.Cgroup{}
-	default:
-	}
-	if v.host.Local {
-		used, _ := cgroup.Read(v.facts.PID)
-		return used
-	}
-	ctx, cancel := context.WithTimeout(context.Background(), windDown)
-	defer cancel()
-	files, _ := wire.CgroupFiles.Call(ctx, v.session, wire.None{})
-	return evidence.ParseCgroup(files)
-}
+func (v *Verified) Context() context.Context { return v.proved.Context() }
 
 // Close kills every process, removes the container, makes the workdir safe for
-// the host and writes the patch. Every call returns the same.
+// the host and writes the patch. If the container cannot be shown to have ended,
+// the rest is left to the next start, and the error says so. Every call returns the same.
 func (v *Verified) Close() (Outcome, error) {
 	v.closeOnce.Do(func() { v.outcome, v.closeErr = v.close() })
 	return v.outcome, v.closeErr
@@ -191,19 +105,26 @@ func (v *Verified) Close() (Outcome, error) {
 
 func (v *Verified) close() (Outcome, error) {
 	v.flushNetwork()
-	used := v.usage()
-	v.stop(errClosed)
-	removeErr := v.container.Close()
-	_ = v.session.Close()
+	used := v.proved.Usage()
+	removeErr := v.proved.Close()
 	v.network.close()
-	v.background.Wait()
-	done, err := v.workspace.Finish(context.Background())
-	if errors.Is(removeErr, ErrViolation) {
-		done.Violations, removeErr = append(done.Violations, removeErr.Error()), nil
-	}
-	return Outcome{
+	v.watcher.Wait()
+	outcome := Outcome{
 		RunDir: v.options.RunDir, Hints: v.network.log.hints,
-		Changed: done.Changed, Violations: done.Violations, Warnings: done.Warnings,
 		PeakMemory: used.PeakMemory, CPUTime: used.CPUTime, OOMKills: used.OOMKills, Throttles: used.Throttled,
-	}, errors.Join(removeErr, err)
+	}
+	if errors.Is(removeErr, wall.ErrMayLive) {
+		v.workspace.Abandon()
+		return outcome, fmt.Errorf("%w\nThe workdir has not been checked, so run nothing from it: "+
+			"the next start removes the container, makes the workdir safe and writes the patch", removeErr)
+	}
+	done, err := v.workspace.Finish(context.Background())
+	outcome.Changed = done.Changed
+	outcome.Violations = done.Violations
+	outcome.Warnings = done.Warnings
+	if errors.Is(removeErr, ErrViolation) {
+		outcome.Violations = append(outcome.Violations, removeErr.Error())
+		return outcome, err
+	}
+	return outcome, errors.Join(removeErr, err)
 }

@@ -1,4 +1,4 @@
-package sandbox
+package wall
 
 import (
 	"context"
@@ -17,12 +17,12 @@ const maxConnections = 256
 // Listen listens on a TCP address inside the sandbox, such as "127.0.0.1:0".
 // Its connections arrive on the host, and have a CloseWrite method. Any
 // process inside can connect, so trust nothing that they carry.
-func (v *Verified) Listen(ctx context.Context, address string) (net.Listener, error) {
-	stream, bound, err := wire.Listen.Open(ctx, v.session, address)
+func (p *Proved) Listen(ctx context.Context, address string) (net.Listener, error) {
+	stream, bound, err := wire.Listen.Open(ctx, p.box.session, address)
 	if err != nil {
 		return nil, err
 	}
-	l := &listener{session: v.session, stream: stream, bound: bound, slots: make(chan struct{}, maxConnections)}
+	l := &listener{session: p.box.session, stream: stream, bound: bound, slots: make(chan struct{}, maxConnections)}
 	l.ctx, l.cancel = context.WithCancel(context.Background())
 	return l, nil
 }

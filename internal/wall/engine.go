@@ -1,4 +1,4 @@
-package sandbox
+package wall
 
 import (
 	"context"
@@ -8,9 +8,8 @@ import (
 	"github.com/sandboxrun/sandboxrun/internal/wall/evidence"
 )
 
-// Engine makes containers. The packages docker and oci implement it; pass one
-// to [Start]. An engine has no way to run a command: that would be a second
-// way in, and an unverified one.
+// Engine makes containers. It has no way to run a command: that would be a
+// second way in, and an unproved one.
 type Engine interface {
 	// Host describes the engine's machine, or says why it cannot be used.
 	Host(ctx context.Context) (Host, error)
