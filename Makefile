@@ -11,7 +11,7 @@ TEST_PACKAGES := busybox-static chromium:chromium cmark-gfm:cmark-gfm curl:curl 
 	fonts-dejavu-core ip:iproute2 jq:jq python3
 BENCH_PACKAGES :=
 
-.PHONY: build demo test bench lint clean
+.PHONY: build demo test test-unit bench lint clean
 
 build:
 	go build -o bin/sandboxrun ./cmd/sandboxrun
@@ -24,7 +24,11 @@ demo: build
 
 test:
 	@scripts/install-packages $(RUN_PACKAGES) $(TEST_PACKAGES)
-	scripts/as-root scripts/with-docker go test -count=1 -timeout 18m $(GOTESTFLAGS) ./...
+	scripts/as-root scripts/with-docker go test -count=1 -timeout 18m -tags privileged $(GOTESTFLAGS) ./...
+
+# Needs no root, engine or network: only git, and a C compiler for -race.
+test-unit:
+	go test -count=1 -race $(GOTESTFLAGS) $$(go list ./... | grep -v /e2e)
 
 # One package at a time, so that no benchmark competes with another.
 bench:

@@ -15,8 +15,8 @@ import (
 
 	"github.com/sandboxrun/sandboxrun/images"
 	"github.com/sandboxrun/sandboxrun/internal/advise/doctor"
-	"github.com/sandboxrun/sandboxrun/internal/advise/lint"
 	"github.com/sandboxrun/sandboxrun/internal/record"
+	"github.com/sandboxrun/sandboxrun/internal/run/lint"
 )
 
 const (

@@ -55,6 +55,7 @@ func TestImportsRunOneWay(t *testing.T) {
 			if strings.HasPrefix(imported, module) {
 				assert.LessOrEqual(t, layerOf(t, imported), layer, "%s imports %s", path, imported)
 			}
+			assert.NotEqual(t, module+"/internal/wall/walltest", imported, "only tests may have the fake engine: %s", path)
 			if strings.HasPrefix(imported, "github.com/docker/docker/") {
 				assert.Equal(t, module+"/sandbox/docker", path, "only the engine may know the Docker client")
 			}

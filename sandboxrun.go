@@ -17,7 +17,6 @@
 package sandboxrun
 
 import (
-	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -28,7 +27,6 @@ import (
 	"github.com/sandboxrun/sandboxrun/internal/record"
 	"github.com/sandboxrun/sandboxrun/internal/run"
 	"github.com/sandboxrun/sandboxrun/internal/run/agent"
-	"github.com/sandboxrun/sandboxrun/internal/run/engines"
 	"github.com/sandboxrun/sandboxrun/internal/run/lint"
 	"github.com/sandboxrun/sandboxrun/internal/text"
 	"github.com/sandboxrun/sandboxrun/policy"
@@ -123,28 +121,19 @@ func Run(ctx context.Context, task Task) (Result, error) {
 	return result, errors.New(text.Block(string(r.Status) + ": " + r.Reason))
 }
 
-// config checks the task as the command line checks its own.
 func (t Task) config(ctx context.Context) (config agent.Config, err error) {
-	p := *cmp.Or(t.Policy, &policy.Policy{})
-	if err := p.Validate(); err != nil {
-		return config, err
-	}
-	config.Config = run.Config{
-		Engine: t.Engine, Out: t.RunDir,
-		Options: sandbox.Options{Policy: t.Policy, Workdir: cmp.Or(t.Workdir, "."), Progress: t.tell},
-	}
-	if t.Engine == nil {
-		if config.Engine, err = engines.Choose("", ""); err != nil {
-			return config, err
-		}
-	}
 	config.Mode = policy.ModeBypass
 	if t.Approver != nil {
 		// Under bypassPermissions the approver would be skipped, to its author's surprise.
-		config.Mode, config.Approver = policy.ModeDefault, t.approve
-		p.Permissions.Approver.Run = "Task.Approver" // in our copy, for the checks alone
+		config.Mode = policy.ModeDefault
+		config.Approver = t.approve
 	}
-	return config, lint.BeforeRun(ctx, &p, config.Options.Workdir, config.Mode, t.warn)
+	config.Config, err = run.Prepare(ctx, run.Request{
+		Policy: t.Policy, Engine: t.Engine, Workdir: t.Workdir, Out: t.RunDir,
+		Use:      lint.Use{Mode: config.Mode, Approver: t.Approver != nil},
+		Progress: t.tell,
+	})
+	return config, err
 }
 
 func (t Task) approve(ctx context.Context, request hooks.Request) hooks.Answer {

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"os"
 	"path/filepath"
-	"strings"
 	"sync"
 	"testing"
 	"time"
@@ -25,15 +24,7 @@ import (
 func TestGoAPI(t *testing.T) {
 	u := newUser(t)
 	m := u.model()
-	for _, variable := range os.Environ() {
-		name, _, _ := strings.Cut(variable, "=")
-		t.Setenv(name, "") // to have it restored
-		require.NoError(t, os.Unsetenv(name))
-	}
-	for _, variable := range u.Env {
-		name, value, _ := strings.Cut(variable, "=")
-		t.Setenv(name, value)
-	}
+	u.adopt()
 	for name, test := range map[string]func(*testing.T, *scripted.Model, sandboxrun.Task){
 		"approver": goAPIApprover, "gate": goAPIGate, "cancel": goAPICancel, "refusal": goAPIRefusal, "mistakes": goAPIMistakes,
 	} {

@@ -18,10 +18,11 @@ import (
 )
 
 // Validate checks a policy that flags or Go code have changed, and respells
-// rules and tools as the CLI needs them. Its errors are like those of Load.
+// rules and tools as the CLI needs them. Its errors are like those of Load. It
+// also refuses a deny rule whose tool is misspelled, since that would deny nothing.
 func (p *Policy) Validate() error {
 	var errs []error
-	for _, problem := range p.problems() {
+	for _, problem := range append(p.problems(), p.misspelledDenials()...) {
 		if problem.Line > 0 {
 			errs = append(errs, fileError(p.File, problem))
 		} else {

@@ -101,6 +101,19 @@ func (v *validator) rules(key string, written *[]Rule) {
 	respell(written, list)
 }
 
+// misspelledDenials is no part of Load, so that `check` can list every other mistake beside these.
+func (p *Policy) misspelledDenials() []yamlfile.Problem {
+	v := validator{Policy: p}
+	for i, entry := range p.Permissions.Deny[:min(len(p.Permissions.Deny), maxRules)] {
+		rule, err := rules.Parse(entry.Rule)
+		if meant, ok := rules.Misspelled(rule.Tool); ok && err == nil {
+			v.fail(yamlfile.Index("permissions.deny", i), "did you mean "+meant+"?",
+				"%s can match nothing: no tool is named %s", rule, rule.Tool)
+		}
+	}
+	return v.found
+}
+
 func (v *validator) hooks() {
 	h := v.Hooks
 	// An empty gate would pass every run.

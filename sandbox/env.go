@@ -22,6 +22,8 @@ func (v *Verified) environment(image []string) ([]string, error) {
 	env := []string{
 		"PATH=/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin",
 		"HOME=" + Home, "USER=sandbox", "LOGNAME=sandbox", "LANG=C.UTF-8",
+		// The sanitizers' leak check needs ptrace.
+		"ASAN_OPTIONS=detect_leaks=0", "LSAN_OPTIONS=detect_leaks=0",
 	}
 	for _, variable := range image {
 		if name, value, _ := strings.Cut(variable, "="); value != "" && slices.Contains(fromImage, name) {

@@ -26,7 +26,7 @@ type Sandboxes struct {
 }
 
 // NewSandboxes returns the Runner for the batch in the directory out. shared
-// has the batch's own policy, and must have an Upstream, a Limiter and a Progress.
+// has the batch's own policy, and must have a Limiter.
 func NewSandboxes(shared agent.Config, out string) *Sandboxes {
 	return &Sandboxes{shared: shared, out: out, snapshots: map[string]func() *snapshot{}}
 }
@@ -38,10 +38,15 @@ func (s *Sandboxes) Run(ctx context.Context, a Attempt) (*record.Result, error) 
 		return unstarted(a.Out, *from.failure)
 	}
 	config := s.shared
-	config.Out, config.Home, config.OnEvent = a.Out, from.home, a.OnEvent
-	options, heldBefore := &config.Options, config.Limiter.Held()
-	options.Policy, options.Workdir = a.Policy, a.Workdir
-	options.Internal.Base, options.Internal.Seed = from.base, a.Seed
+	config.Out = a.Out
+	config.Home = from.home
+	config.OnEvent = a.OnEvent
+	options := &config.Options
+	options.Policy = a.Policy
+	options.Workdir = a.Workdir
+	options.Internal.Base = from.base
+	options.Internal.Seed = a.Seed
+	heldBefore := config.Limiter.Held()
 	options.Internal.Held = func() time.Duration { return s.shared.Limiter.Held() - heldBefore }
 
 	j, err := agent.Run(ctx, config, a.Prompt)

@@ -4,11 +4,9 @@ import (
 	"context"
 	"crypto/sha256"
 	"fmt"
-	"os"
 	"path/filepath"
 
 	"github.com/sandboxrun/sandboxrun/internal/record"
-	"github.com/sandboxrun/sandboxrun/internal/record/redact"
 	"github.com/sandboxrun/sandboxrun/internal/run"
 	"github.com/sandboxrun/sandboxrun/internal/workspace"
 )
@@ -42,14 +40,10 @@ func (s *Sandboxes) takeSnapshot(ctx context.Context, workdir string) *snapshot 
 // setUp runs the set-up phase in a sandbox of its own, whose files the snapshot takes over.
 func (s *Sandboxes) setUp(ctx context.Context, workdir string, taken *snapshot) error {
 	config := s.shared.Config
-	p := config.Options.Policy
-	redactor, err := redact.New(p.Hooks.Redact, append(redact.Secrets(p, os.Getenv), s.shared.Upstream.Secrets()...))
-	if err != nil {
-		return err
-	}
 	name := fmt.Sprintf("%.40s-%.4x", filepath.Base(workdir), sha256.Sum256([]byte(workdir)))
-	config.Out, config.Redact = filepath.Join(s.out, stateDir, ".setup", name), redactor.Text
-	config.Options.Workdir, config.Options.Internal.Base = workdir, taken.base.ForSetup()
+	config.Out = filepath.Join(s.out, stateDir, ".setup", name)
+	config.Options.Workdir = workdir
+	config.Options.Internal.Base = taken.base.ForSetup()
 	taken.home = taken.base.HomeFile()
 
 	r := run.SetUpOnce(ctx, config, taken.home).Result

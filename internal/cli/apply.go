@@ -42,7 +42,7 @@ of the task file. Those that conflict are named and left out, and the exit code 
 			return errors.New("name the directory of a run or a batch, as in 'sandboxrun apply out'")
 		}
 		if cmd.Flags().Changed("workdir") {
-			if *workdir, err = existingDir(*workdir); err != nil {
+			if *workdir, err = run.Workdir(*workdir); err != nil {
 				return err
 			}
 		}
@@ -127,7 +127,7 @@ func batchSteps(dir string, summary *record.Summary, workdir string) (steps []ap
 			continue
 		}
 		if workdir == "" {
-			if step.workdir, err = existingDir(task.Workdir); err != nil {
+			if step.workdir, err = run.Workdir(task.Workdir); err != nil {
 				return nil, fmt.Errorf("task %s: %w", task.ID, err)
 			}
 		}

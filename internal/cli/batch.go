@@ -21,15 +21,13 @@ import (
 	"github.com/sandboxrun/sandboxrun/internal/record/report"
 	"github.com/sandboxrun/sandboxrun/internal/run"
 	"github.com/sandboxrun/sandboxrun/internal/run/agent"
+	"github.com/sandboxrun/sandboxrun/internal/run/lint"
 )
 
 func init() { commands = append(commands, batchCommand) }
 
 type batchFlags struct {
 	*sandboxFlags
-	jobs                int
-	shard               string
-	totalBudget         float64
 	retryFailed, asJSON bool
 }
 
@@ -47,14 +45,14 @@ the patches.`,
 		Example: `  sandboxrun batch tasks.yaml --out results --batch-budget-usd 20
   sandboxrun batch tasks.jsonl --shard 2/4 --out shard-2`,
 	}
-	f := &batchFlags{}
 	s := cmd.Flags()
-	s.IntVar(&f.jobs, "jobs", 0, "run `N` tasks at a time (default: what the CPUs and memory hold)")
-	s.StringVar(&f.shard, "shard", "", "run only part `I/N` of the tasks, counted from 1")
-	s.Float64Var(&f.totalBudget, "batch-budget-usd", 0, "start no more attempts once the batch has cost `USD`")
+	f := &batchFlags{sandboxFlags: newSandboxFlags(cmd)}
+	f.add("jobs", "int", "run `N` tasks at a time (default: what the CPUs and memory hold)")
+	f.add("shard", "string", "run only part `I/N` of the tasks, counted from 1")
+	f.add("batch-budget-usd", "float64", "start no more attempts once the batch has cost `USD`")
 	s.BoolVar(&f.retryFailed, "retry-failed", false, "also run the tasks that failed earlier, afresh")
 	s.BoolVar(&f.asJSON, "json", false, "print the summary as one JSON document")
-	f.sandboxFlags = addSandboxFlags(cmd)
+	f.addShared()
 	s.Lookup("out").Usage = "the batch's `DIR` (default: one for this task file in the state directory)"
 	s.Lookup("workdir").Usage = "the `DIR` of tasks that name no workdir"
 	_ = s.MarkHidden("copy")
@@ -62,7 +60,8 @@ the patches.`,
 		if len(args) != 1 {
 			return errors.New("name one task file, as in 'sandboxrun batch tasks.yaml'")
 		}
-		shared, err := f.agentConfig()
+		// Each task has a mode, a gate and a workdir of its own, which checkTasks looks at.
+		shared, err := f.prepareAgent(cmd.Context(), lint.Use{AnyWorkdir: true}, nil)
 		if err != nil {
 			return err
 		}
@@ -77,15 +76,16 @@ the patches.`,
 
 // batchConfig checks all that can be checked before a start, and completes shared.
 func (f *batchFlags) batchConfig(ctx context.Context, path string, shared *agent.Config) (c batch.Config, err error) {
-	c.Policy, c.RetryFailed = shared.Options.Policy, f.retryFailed
-	if f.set.Changed("copy") && !f.copy {
+	c.Policy = shared.Options.Policy
+	c.RetryFailed = f.retryFailed
+	if f.set.Changed("copy") && !c.Policy.Workdir.Copy {
 		return c, errors.New("--copy=false: a batch always works on copies; take the changes with 'sandboxrun apply'")
 	}
 	c.Policy.Workdir.Copy = true
 	if err := errors.Join(
-		override(f.sandboxFlags, "jobs", &c.Jobs, f.jobs, positive),
-		override(f.sandboxFlags, "batch-budget-usd", &c.BudgetUSD, f.totalBudget, positive),
-		override(f.sandboxFlags, "shard", &c.Shard, f.shard, batch.ParseShard),
+		run.Override(f.given, "jobs", &c.Jobs, run.Positive),
+		run.Override(f.given, "batch-budget-usd", &c.BudgetUSD, run.Positive),
+		run.Override(f.given, "shard", &c.Shard, batch.ParseShard),
 	); err != nil {
 		return c, err
 	}
@@ -101,11 +101,10 @@ func (f *batchFlags) batchConfig(ctx context.Context, path string, shared *agent
 	if err := checkTasks(ctx, path, ours, c); err != nil {
 		return c, err
 	}
-	upstream, err := gateway.FromEnv(os.Getenv)
-	if err != nil {
+	if _, err := shared.Upstream(); err != nil {
 		return c, err
 	}
-	shared.Upstream, shared.Limiter = &upstream, gateway.NewLimiter()
+	shared.Limiter = gateway.NewLimiter()
 	c.Jobs, err = chooseJobs(ctx, shared.Engine, path, ours, c)
 	return c, err
 }
@@ -128,7 +127,7 @@ func runBatch(ctx context.Context, config batch.Config, shared agent.Config, asJ
 	defer b.Close()
 
 	view := watchBatch(b, shared.Limiter, config.Jobs)
-	shared.Options.Progress = view.noteOnce
+	shared.Options.Progress = func(line string) { view.noteOnce(shared.Redactor().Text(line)) }
 	outcome, err := b.Run(ctx, batch.NewSandboxes(shared, b.Dir()), view.event)
 	view.close()
 

@@ -17,7 +17,7 @@ import (
 // maxTaskFindings keeps a mistake that each task repeats in other words from filling the screen.
 const maxTaskFindings = 20
 
-// checkTasks does for the tasks in the file at path what checkFirst does for
+// checkTasks does for the tasks in the file at path what run.Prepare does for
 // one run. A finding is told once, with the first task that has it.
 func checkTasks(ctx context.Context, path string, tasks []batch.Task, c batch.Config) error {
 	type variant struct {
@@ -25,18 +25,26 @@ func checkTasks(ctx context.Context, path string, tasks []batch.Task, c batch.Co
 		gate    string
 		retries int
 	}
-	variants, workdirs, told := map[variant]bool{}, map[string]bool{}, map[lint.Finding]bool{}
+	variants := map[variant]bool{}
+	workdirs := map[string]bool{}
+	told := map[lint.Finding]bool{}
+	for _, f := range lint.Policy(c.Policy, lint.Use{}) {
+		told[f] = true // by run.Prepare
+	}
+	use := lint.Use{Mode: policy.ModeAcceptEdits}
 	out, _ := os.Stat(c.Out) // one that does not exist yet is no workdir
-	general := lint.Policy(c.Policy, policy.ModeAcceptEdits)
+	general := lint.Policy(c.Policy, use)
 	var errs []error
 	for _, t := range tasks {
 		p := t.Policy(c.Policy)
 		var findings []lint.Finding
 		if v := (variant{p.Agent.Mode, p.Hooks.Gate.Run, p.Hooks.Gate.MaxRetries()}); !variants[v] {
-			variants[v], findings = true, lint.Policy(p, p.Agent.Mode)
+			variants[v] = true
+			findings = lint.Policy(p, use)
 		}
 		if !workdirs[t.Workdir] {
-			workdirs[t.Workdir], findings = true, append(findings, lint.WorkdirBriefly(ctx, p, t.Workdir)...)
+			workdirs[t.Workdir] = true
+			findings = append(findings, lint.WorkdirBriefly(ctx, p, t.Workdir, use)...)
 			if dir, err := os.Stat(t.Workdir); err == nil && os.SameFile(dir, out) {
 				return fmt.Errorf("%s cannot be both a workdir and where results go: give --out another directory", t.Workdir)
 			}

@@ -5,13 +5,12 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"os"
-	"path/filepath"
 	"slices"
 	"text/tabwriter"
 
 	"github.com/spf13/cobra"
 
+	"github.com/sandboxrun/sandboxrun/internal/run"
 	"github.com/sandboxrun/sandboxrun/internal/run/lint"
 	"github.com/sandboxrun/sandboxrun/internal/text"
 	"github.com/sandboxrun/sandboxrun/policy"
@@ -62,7 +61,7 @@ The exit code is 1 if there is an error, and 0 if there are only warnings.`,
 }
 
 func check(ctx context.Context, file, workdir string) (*checked, error) {
-	dir, err := existingDir(workdir)
+	dir, err := run.Workdir(workdir)
 	if err != nil {
 		return nil, err
 	}
@@ -78,17 +77,11 @@ func check(ctx context.Context, file, workdir string) (*checked, error) {
 		}
 		return result, nil
 	}
-	result.Findings = append(result.Findings, lint.Policy(p, policy.ModeBypass)...)
-	result.Findings = lint.Sorted(append(result.Findings, lint.Workdir(ctx, p, dir)...))
+	use := lint.Use{Mode: policy.ModeBypass}
+	findings := slices.Concat(lint.Empty(p), lint.Policy(p, use), lint.Workdir(ctx, p, dir, use))
+	result.Findings = append(result.Findings, lint.Sorted(findings)...)
 	result.Rules = lint.Enforcement(p, dir)
 	return result, nil
-}
-
-func existingDir(workdir string) (string, error) {
-	if info, err := os.Stat(workdir); err != nil || !info.IsDir() {
-		return "", fmt.Errorf("the workdir %s is not a directory: name one with -C", workdir)
-	}
-	return filepath.Abs(workdir)
 }
 
 // mistakes takes apart what policy.Load has joined.
@@ -135,12 +128,6 @@ func (c *checked) print(w io.Writer, file string) error {
 		fmt.Fprintf(table, "%s: no mistakes found\n", text.Line(file))
 	}
 	return table.Flush()
-}
-
-// checkFirst makes the checks of `check` before an agent starts. It prints the
-// warnings and returns the errors. mode applies if the policy sets none.
-func checkFirst(ctx context.Context, p *policy.Policy, workdir string, mode policy.Mode) error {
-	return lint.BeforeRun(ctx, p, workdir, mode, warn)
 }
 
 func warn(text string) { say("warning: " + text) }

@@ -17,8 +17,9 @@ import (
 	"github.com/sandboxrun/sandboxrun/internal/claude/conversation"
 	"github.com/sandboxrun/sandboxrun/internal/record"
 	"github.com/sandboxrun/sandboxrun/internal/run"
-	"github.com/sandboxrun/sandboxrun/internal/run/agent"
 	"github.com/sandboxrun/sandboxrun/internal/run/caller"
+	"github.com/sandboxrun/sandboxrun/internal/run/lint"
+	"github.com/sandboxrun/sandboxrun/policy"
 	"github.com/sandboxrun/sandboxrun/sandbox"
 )
 
@@ -54,16 +55,35 @@ is default, in which the CLI asks before it acts.`,
 }
 
 func runClaude(ctx context.Context, flags *sandboxFlags, shim string, args []string) error {
-	config, err := flags.agentConfig()
+	workdir, err := run.Workdir(flags.workdir)
 	if err != nil {
 		return err
 	}
-	p, workdir := config.Options.Policy, config.Options.Workdir
 	resolved, err := filepath.EvalSymlinks(workdir)
 	if err != nil {
 		return err
 	}
-	request, err := caller.Parse(args, p, slices.Compact([]string{resolved, workdir}))
+	places := slices.Compact([]string{resolved, workdir})
+	// What the arguments resume adds to the policy, against which they are then read again.
+	asked, err := caller.Parse(args, &policy.Policy{}, places)
+	if err != nil {
+		return err
+	}
+	shelf, err := conversation.ShelfOf(resolved)
+	if err != nil {
+		return err
+	}
+	resumed, err := chooseConversation(asked, shelf, flags)
+	if err != nil {
+		return err
+	}
+	config, err := flags.prepareAgent(ctx, lint.Use{Mode: asked.Mode, Attended: true}, resumed)
+	if err != nil {
+		return err
+	}
+	config.Shelf = shelf
+	p := config.Options.Policy
+	request, err := caller.Parse(args, p, places)
 	switch {
 	case err != nil:
 		return err
@@ -76,12 +96,6 @@ func runClaude(ctx context.Context, flags *sandboxFlags, shim string, args []str
 	case request.Version:
 		fmt.Println(cmp.Or(p.Agent.Version, images.AgentVersion), "(Claude Code)")
 		return nil
-	}
-	if config.Shelf, err = conversation.ShelfOf(resolved); err != nil {
-		return err
-	}
-	if config.Resume, err = chooseConversation(request, config); err != nil {
-		return err
 	}
 	if config.Options.Internal.Protect, err = ownPrograms(shim); err != nil {
 		return err
@@ -106,18 +120,18 @@ func ownPrograms(shim string) ([]string, error) {
 	return []string{self, shim}, err
 }
 
-func chooseConversation(request *caller.Request, config agent.Config) (*conversation.Conversation, error) {
+func chooseConversation(request *caller.Request, shelf conversation.Shelf, flags *sandboxFlags) (*conversation.Conversation, error) {
 	if request.Resume != nil && *request.Resume != "" {
-		return findConversation(*request.Resume, config.Out)
+		return findConversation(*request.Resume, flags.out)
 	} else if request.Resume == nil && !request.Continue {
 		return nil, nil
 	}
-	kept := config.Shelf.List()
+	kept := shelf.List()
 	switch {
 	case len(kept) == 0 && request.Resume == nil && !request.Interactive():
 		return nil, nil // as the CLI does, start a new one
 	case len(kept) == 0:
-		return nil, fmt.Errorf("no conversation has been kept for %s: leave out --continue and --resume", config.Options.Workdir)
+		return nil, fmt.Errorf("no conversation has been kept for %s: leave out --continue and --resume", flags.workdir)
 	case request.Resume == nil:
 		return findConversation(kept[0].ID, "")
 	}

@@ -7,11 +7,13 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/sandboxrun/sandboxrun/internal/claude/scripted"
 	"github.com/sandboxrun/sandboxrun/internal/demo"
 	"github.com/sandboxrun/sandboxrun/internal/disk"
 	"github.com/sandboxrun/sandboxrun/internal/record"
 	"github.com/sandboxrun/sandboxrun/internal/run"
+	"github.com/sandboxrun/sandboxrun/internal/run/agent"
+	"github.com/sandboxrun/sandboxrun/internal/run/lint"
+	"github.com/sandboxrun/sandboxrun/policy"
 )
 
 func init() { commands = append(commands, demoCommand) }
@@ -37,21 +39,22 @@ in the state directory, and stays there.`,
 		if err := stageDemo(flags); err != nil {
 			return exit(record.Refused.ExitCode(), err)
 		}
-		config, err := flags.agentConfig()
+		server, err := demo.Model(func(text string) { printStep("it got", text) }).Serve()
 		if err != nil {
-			return err
-		}
-		var server *scripted.Server
-		if server, err = demo.Model(func(text string) { printStep("it got", text) }).Serve(); err != nil {
 			return exit(record.Refused.ExitCode(), err)
 		}
 		defer server.Close()
-		config.Getenv = server.Getenv
+		request := flags.request(lint.Use{Mode: policy.ModeBypass})
+		request.ModelEnv = server.Getenv
+		config, err := run.Prepare(cmd.Context(), request)
+		if err != nil {
+			return err
+		}
 
 		say("demo with a SCRIPTED model: its tokens and cost are made up. The CLI and the sandbox are real.")
 		say("project: " + flags.workdir)
 		say("task: " + demo.Prompt)
-		return runTask(run.OnSignals(cmd.Context()), config, demo.Prompt, false, false)
+		return runTask(run.OnSignals(cmd.Context()), agent.Config{Config: config, Binary: flags.agentBinary}, demo.Prompt, false, false)
 	}
 	return cmd
 }

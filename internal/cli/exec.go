@@ -6,12 +6,15 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"strings"
 	"syscall"
 
 	"github.com/spf13/cobra"
 
 	"github.com/sandboxrun/sandboxrun/internal/record"
+	"github.com/sandboxrun/sandboxrun/internal/rules"
 	"github.com/sandboxrun/sandboxrun/internal/run"
+	"github.com/sandboxrun/sandboxrun/internal/run/lint"
 	"github.com/sandboxrun/sandboxrun/internal/run/terminal"
 	"github.com/sandboxrun/sandboxrun/sandbox"
 )
@@ -36,18 +39,19 @@ the agent.`,
 		if len(args) == 0 {
 			return errors.New("name a command, as in 'sandboxrun exec -- ls -l'")
 		}
-		config, err := flags.config()
+		config, err := run.Prepare(cmd.Context(), flags.request(lint.Use{}))
 		if err != nil {
 			return err
 		}
+		warnOfAgentFlags(flags)
 		j := run.Do(run.OnSignals(cmd.Context()), config, func(ctx context.Context, j *run.Job) error {
-			run := runPiped
+			attach := runPiped
 			if terminal.Present() {
-				run = terminal.Run
+				attach = terminal.Run
 			}
-			code, err := run(ctx, j.Sandbox.Start, sandbox.Command{Args: args})
+			code, err := attach(ctx, j.Sandbox.Start, sandbox.Command{Args: args})
 			if err == nil {
-				noteExit(j.Result, code)
+				noteExit(j, code)
 			}
 			return err
 		})
@@ -56,12 +60,32 @@ the agent.`,
 	return cmd
 }
 
+// warnOfAgentFlags names the flags that look like a protection, and bind only an agent.
+func warnOfAgentFlags(flags *sandboxFlags) {
+	var idle []string
+	for _, name := range agentFlags {
+		if flags.set.Changed(name) {
+			idle = append(idle, "--"+name)
+		}
+	}
+	for _, given := range flags.given["deny"] {
+		if rule, _ := rules.Parse(given); rule.Access() == rules.NoPath { // Prepare has refused a bad one
+			idle = append(idle, "--deny '"+given+"'")
+		}
+	}
+	if len(idle) > 0 {
+		warn("exec has no agent, so these do nothing: " + strings.Join(idle, ", "))
+	}
+}
+
 func runPiped(ctx context.Context, start terminal.Starter, command sandbox.Command) (int, error) {
 	stdout, resetStdout := terminal.Guard(os.Stdout)
 	defer resetStdout()
 	stderr, resetStderr := terminal.Guard(os.Stderr)
 	defer resetStderr()
-	command.Stdin, command.Stdout, command.Stderr = os.Stdin, stdout, stderr
+	command.Stdin = os.Stdin
+	command.Stdout = stdout
+	command.Stderr = stderr
 	process, err := start(ctx, command)
 	if err != nil {
 		return 0, err
@@ -76,10 +100,13 @@ func runPiped(ctx context.Context, start terminal.Starter, command sandbox.Comma
 	return process.Wait()
 }
 
-func noteExit(r *record.Result, code int) {
-	r.ExitCode, r.Status = &code, record.Success
+func noteExit(j *run.Job, code int) {
+	j.Killed = code == run.ExitKilled
+	j.Result.ExitCode = &code
+	j.Result.Status = record.Success
 	if code != 0 {
-		r.Status, r.Reason = record.AgentError, exitedWith(code)
+		j.Result.Status = record.AgentError
+		j.Result.Reason = exitedWith(code)
 	}
 }
 

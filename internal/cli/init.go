@@ -10,6 +10,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/sandboxrun/sandboxrun/internal/advise/starter"
+	"github.com/sandboxrun/sandboxrun/internal/run"
 )
 
 func init() { commands = append(commands, initCommand) }
@@ -26,7 +27,7 @@ FILE defaults to sandboxrun.yaml in the workdir, and - is stdout. An existing fi
 is never overwritten. A policy counts only when it is given with --policy.`,
 		Args: cobra.MaximumNArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) error {
-			dir, err := existingDir(workdir)
+			dir, err := run.Workdir(workdir)
 			if err != nil {
 				return err
 			}

@@ -10,8 +10,10 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/sandboxrun/sandboxrun/internal/claude/conversation"
 	"github.com/sandboxrun/sandboxrun/internal/run"
 	"github.com/sandboxrun/sandboxrun/internal/run/agent"
+	"github.com/sandboxrun/sandboxrun/internal/run/lint"
 	"github.com/sandboxrun/sandboxrun/internal/text"
 	"github.com/sandboxrun/sandboxrun/policy"
 )
@@ -38,35 +40,26 @@ Ctrl-C interrupts the agent, and a second one kills it. Nothing is undone.`,
 	stream := cmd.Flags().Bool("stream", false, "show the agent's text as it arrives")
 	resume := cmd.Flags().String("resume", "", "go on with the conversation of `RUN-DIR`, or of a session id")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		config, err := flags.agentConfig()
-		if err != nil {
-			return err
-		}
 		prompt, err := readPrompt(args)
 		if err != nil {
 			return err
 		}
+		var resumed *conversation.Conversation
 		if cmd.Flags().Changed("resume") {
-			if config.Resume, err = findConversation(*resume, config.Out); err != nil {
+			if resumed, err = findConversation(*resume, flags.out); err != nil {
 				return err
 			}
 		}
-		p := config.Options.Policy
-		if err := checkFirst(cmd.Context(), p, config.Options.Workdir, policy.ModeBypass); err != nil {
+		config, err := flags.prepareAgent(cmd.Context(), lint.Use{Mode: policy.ModeBypass}, resumed)
+		if err != nil {
 			return err
 		}
-		if p.Permissions.Approver.Run == "" {
+		if config.Options.Policy.Permissions.Approver.Run == "" {
 			config.Approver = terminalApprover()
 		}
 		return runTask(run.OnSignals(cmd.Context()), config, prompt, *asJSON, *stream)
 	}
 	return cmd
-}
-
-// agentConfig returns the run that the flags describe. Every error is the user's.
-func (f *sandboxFlags) agentConfig() (agent.Config, error) {
-	config, err := f.config()
-	return agent.Config{Config: config, Binary: f.agentBinary}, err
 }
 
 func readPrompt(args []string) (string, error) {

@@ -107,6 +107,9 @@ func summarize(j *run.Job, options sandbox.Options) {
 	}
 	say(fmt.Sprintf("%s: %s, %d tokens, %s, %s, %d denied",
 		r.Status, report.Count(r.NumTurns, "turn"), r.Usage.Total(), cost, r.Duration().Round(100*time.Millisecond), len(r.Denials)))
+	if preparation := r.LongPreparation(); preparation > 0 {
+		say("preparation, before that: " + preparation.Round(100*time.Millisecond).String())
+	}
 	say("changed: " + listFiles(r.ChangedFiles))
 	say("records: " + j.Dir.Path)
 	sayHowToApply(j, options)

@@ -14,6 +14,10 @@ import (
 	"github.com/google/renameio/v2"
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
+
+	"github.com/sandboxrun/sandboxrun/internal/run"
+	"github.com/sandboxrun/sandboxrun/internal/run/lint"
+	"github.com/sandboxrun/sandboxrun/policy"
 )
 
 func init() { commands = append(commands, shimCommand) }
@@ -31,11 +35,12 @@ The shim keeps the flags given here. It reads the policy anew at each start.`,
 		Example: "  sandboxrun shim --policy sandbox.yaml ~/bin/claude-sandboxed",
 	}
 	flags := addSandboxFlags(cmd)
-	cmd.RunE = func(_ *cobra.Command, args []string) error {
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		if len(args) != 1 {
 			return errors.New("name the file to write, as in 'sandboxrun shim ./claude-sandboxed'")
 		}
-		if _, err := flags.config(); err != nil {
+		use := lint.Use{Mode: policy.ModeDefault, Attended: true, AnyWorkdir: !flags.set.Changed("workdir")}
+		if _, err := run.Prepare(cmd.Context(), flags.request(use)); err != nil {
 			return err
 		}
 		path, err := filepath.Abs(args[0])
@@ -45,7 +50,7 @@ The shim keeps the flags given here. It reads the policy anew at each start.`,
 		if err := checkShimPath(path); err != nil {
 			return err
 		}
-		script, err := shimScript(cmd.Flags())
+		script, err := shimScript(flags)
 		if err != nil {
 			return err
 		}
@@ -81,16 +86,16 @@ func checkShimPath(path string) error {
 	return errors.Join(err, fmt.Errorf("%s exists and is not a shim: remove it, or choose another path", path))
 }
 
-func shimScript(flags *pflag.FlagSet) ([]byte, error) {
+func shimScript(flags *sandboxFlags) ([]byte, error) {
 	self, err := os.Executable()
 	if err != nil {
 		return nil, err
 	}
 	script := bytes.NewBufferString(shimHeader + "exec " + shellWord(self) + ` claude --shim="$0"`)
-	flags.Visit(func(flag *pflag.Flag) {
-		values := []string{flag.Value.String()}
-		if list, ok := flag.Value.(pflag.SliceValue); ok {
-			values = list.GetSlice()
+	flags.set.Visit(func(flag *pflag.Flag) {
+		values := flags.given[flag.Name]
+		if values == nil {
+			values = []string{flag.Value.String()}
 		}
 		for _, value := range values {
 			value, failure := anchored(flag.Name, value)

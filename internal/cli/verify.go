@@ -14,6 +14,8 @@ import (
 	"github.com/sandboxrun/sandboxrun/internal/run"
 	"github.com/sandboxrun/sandboxrun/internal/run/deep"
 	"github.com/sandboxrun/sandboxrun/internal/run/foreign"
+	"github.com/sandboxrun/sandboxrun/internal/run/lint"
+	"github.com/sandboxrun/sandboxrun/policy"
 	"github.com/sandboxrun/sandboxrun/sandbox"
 	"github.com/sandboxrun/sandboxrun/verify"
 )
@@ -52,11 +54,18 @@ The exit code is 1 if a probe did not pass, and 125 if nothing could be probed.`
 }
 
 func (v *verifier) run(ctx context.Context, launcher []string) error {
+	var use lint.Use
+	if v.agent {
+		use.Mode = policy.ModeBypass
+	}
+	config, err := run.Prepare(ctx, v.flags.request(use))
+	if err != nil {
+		return err
+	}
 	var found *verify.Report
-	var err error
 	switch {
 	case len(launcher) == 0:
-		found, err = v.ours(ctx)
+		found, err = v.ours(ctx, config)
 	case v.deep || v.agent:
 		return errors.New("--deep and --agent need a sandbox of our own: leave them out, or the launcher")
 	default:
@@ -80,11 +89,7 @@ func (v *verifier) run(ctx context.Context, launcher []string) error {
 	return err
 }
 
-func (v *verifier) ours(ctx context.Context) (*verify.Report, error) {
-	config, err := v.flags.config()
-	if err != nil {
-		return nil, err
-	}
+func (v *verifier) ours(ctx context.Context, config run.Config) (*verify.Report, error) {
 	found, err := probeOnce(ctx, config)
 	if err != nil || found.Verdict != verify.Pass {
 		return found, err

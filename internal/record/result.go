@@ -63,8 +63,11 @@ type Result struct {
 	Denials       []Denial `json:"denials"`
 	ChangedFiles  []string `json:"changed_files"`
 
-	StartedAt  time.Time `json:"started_at,omitzero"`
-	DurationMS int64     `json:"duration_ms"`
+	StartedAt time.Time `json:"started_at,omitzero"`
+	// PreparationMS is the time until the sandbox was proved, which on first use
+	// includes making the image. DurationMS is the time from then on.
+	PreparationMS int64 `json:"preparation_ms,omitempty"`
+	DurationMS    int64 `json:"duration_ms"`
 	// ExitCode is that of the command given to exec.
 	ExitCode *int `json:"exit_code,omitempty"`
 
@@ -89,6 +92,14 @@ type Result struct {
 // Duration is how long the run took.
 func (r *Result) Duration() time.Duration {
 	return time.Duration(r.DurationMS) * time.Millisecond
+}
+
+// LongPreparation is the time before the run, if it is worth a mention, and else 0.
+func (r *Result) LongPreparation() time.Duration {
+	if r.PreparationMS < 2000 {
+		return 0
+	}
+	return time.Duration(r.PreparationMS) * time.Millisecond
 }
 
 // Usage counts tokens under the names that the Messages API gives them.

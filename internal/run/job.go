@@ -1,5 +1,6 @@
-// Package run is the life cycle that every command with a sandbox shares: make
-// the run's directory, start and verify, do the work, close, tell the truth.
+// Package run is what every way in shares. [Prepare] checks what was asked for,
+// and [Do] makes the run's directory, starts and proves the sandbox, does the
+// work, closes, and tells the truth.
 package run
 
 import (
@@ -17,21 +18,11 @@ import (
 	"github.com/sandboxrun/sandboxrun/verify"
 )
 
+// ExitKilled is the exit code of a process that SIGKILL ended.
+const ExitKilled = 128 + 9
+
 // grace is how long the work has to stop by itself once it is interrupted.
 const grace = 10 * time.Second
-
-// Config says what to start.
-type Config struct {
-	Engine  sandbox.Engine
-	Options sandbox.Options
-	// Out is the run's directory. Empty means a new one.
-	Out    string
-	Redact func(string) string
-	// Home, if set, is the HOME that SetUpOnce saved. It takes the place of the set-up phase.
-	Home string
-	// Prepare, if set, may change the options before the start. Its error is a refusal.
-	Prepare func(context.Context, *sandbox.Options) error
-}
 
 // Job is one run.
 type Job struct {
@@ -45,6 +36,9 @@ type Job struct {
 	Refusal error
 	// Fault is a failure of our own, such as a record that could not be written.
 	Fault error
+
+	// Killed is set by the work if SIGKILL ended its own process, the CLI or exec's command.
+	Killed bool
 
 	config Config
 }
@@ -70,12 +64,11 @@ func Do(ctx context.Context, config Config, work func(context.Context, *Job) err
 		j.end(record.Refused, err.Error())
 		return j
 	}
-	if config.Redact != nil {
-		j.Dir.SetRedact(config.Redact)
-	}
+	j.Dir.SetRedact(config.redactor.Text)
 	if err := j.start(ctx); err != nil {
 		j.refuse(ctx, err)
 	} else {
+		j.Result.PreparationMS = time.Since(j.Result.StartedAt).Milliseconds()
 		j.conclude(ctx, j.work(ctx, work))
 	}
 	j.write()
@@ -92,9 +85,13 @@ func CreateDir(workdir, out string) (*record.Dir, error) {
 
 func (j *Job) start(ctx context.Context) (err error) {
 	options := &j.config.Options
-	options.RunDir, options.Internal.Audit = j.Dir.Path, j.Dir.Audit
-	if j.config.Prepare != nil {
-		if err := j.config.Prepare(ctx, options); err != nil {
+	options.RunDir = j.Dir.Path
+	options.Internal.Audit = j.Dir.Audit
+	if err := storePolicy(j.Dir, options.Policy, j.config.redactor); err != nil {
+		return err
+	}
+	if j.config.Equip != nil {
+		if err := j.config.Equip(ctx, options); err != nil {
 			return err
 		}
 	}
@@ -161,10 +158,12 @@ func (j *Job) work(ctx context.Context, work func(context.Context, *Job) error) 
 // outranks what the work made of it.
 func (j *Job) conclude(ctx context.Context, workErr error) {
 	r := j.Result
-	stopped, interrupted := context.Cause(j.Sandbox.Context()), context.Cause(ctx)
+	stopped := context.Cause(j.Sandbox.Context())
+	interrupted := context.Cause(ctx)
 	outcome, closeErr := j.Sandbox.Close()
 	r.ChangedFiles = outcome.Changed
-	r.Warnings, r.Hints = append(r.Warnings, outcome.Warnings...), append(r.Hints, outcome.Hints...)
+	r.Warnings = append(r.Warnings, outcome.Warnings...)
+	r.Hints = append(r.Hints, outcome.Hints...)
 	r.Resources = record.Resources{
 		PeakMemoryBytes: outcome.PeakMemory,
 		CPUTimeMS:       outcome.CPUTime.Milliseconds(),
@@ -179,7 +178,6 @@ func (j *Job) conclude(ctx context.Context, workErr error) {
 	} else if workErr != nil && (r.Status == "" || r.Status == record.Success) {
 		j.end(record.AgentError, workErr.Error())
 	}
-	killed := r.Status == record.AgentError && (r.ExitCode == nil || *r.ExitCode == 137)
 	switch {
 	case len(outcome.Violations) > 0:
 		j.end(record.PolicyViolation, strings.Join(outcome.Violations, "\n"))
@@ -195,7 +193,7 @@ func (j *Job) conclude(ctx context.Context, workErr error) {
 		j.end(record.OutOfMemory, stopped.Error())
 	case errors.Is(stopped, sandbox.ErrLost):
 		j.end(record.AgentError, stopped.Error())
-	case outcome.OOMKills > 0 && killed:
+	case outcome.OOMKills > 0 && j.Killed && r.Status == record.AgentError:
 		j.end(record.OutOfMemory, j.memoryLimit())
 	case outcome.OOMKills > 0:
 		r.Warnings = append(r.Warnings, fmt.Sprintf("the kernel killed %d process(es): %s", outcome.OOMKills, j.memoryLimit()))
@@ -214,7 +212,8 @@ func (j *Job) memoryLimit() string {
 }
 
 func (j *Job) end(status record.Status, reason string) {
-	j.Result.Status, j.Result.Reason = status, reason
+	j.Result.Status = status
+	j.Result.Reason = reason
 }
 
 // fault records a failure of our own, after which the run is no success.
@@ -237,7 +236,7 @@ func (j *Job) write() {
 		return
 	}
 	j.fault(j.Dir.Close())
-	r.DurationMS = time.Since(r.StartedAt).Milliseconds()
+	r.DurationMS = time.Since(r.StartedAt).Milliseconds() - r.PreparationMS
 	r.Reason = j.Dir.Redact(r.Reason)
 	for _, list := range [][]string{r.Warnings, r.Hints, r.ChangedFiles} {
 		for i, text := range list {

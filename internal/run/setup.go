@@ -32,7 +32,7 @@ func (j *Job) setUp(ctx context.Context) (err error) {
 	switch p := j.config.Options.Policy; {
 	case j.config.Home != "":
 		err = j.loadHome(ctx)
-	case p != nil && p.Setup.Run != "":
+	case p.Setup.Run != "":
 		err = j.runSetup(ctx, p.Setup.Run)
 	default:
 		return nil
@@ -47,9 +47,7 @@ func (j *Job) setUp(ctx context.Context) (err error) {
 }
 
 func (j *Job) runSetup(ctx context.Context, line string) error {
-	if progress := j.config.Options.Progress; progress != nil {
-		progress("setting up: " + j.Dir.Redact(line))
-	}
+	j.config.Options.Progress("setting up: " + line)
 	var output text.Tail
 	began := time.Now()
 	code, err := j.Sandbox.SetUp(ctx, &output)
@@ -91,11 +89,12 @@ func (j *Job) loadHome(ctx context.Context) error {
 }
 
 func (j *Job) runGuest(ctx context.Context, subcommand string, command sandbox.Command) error {
-	var complaint text.Tail
-	command.Args, command.Stderr = []string{sandbox.Guest, subcommand}, &complaint
+	var stderr text.Tail
+	command.Args = []string{sandbox.Guest, subcommand}
+	command.Stderr = &stderr
 	code, err := j.Sandbox.Run(ctx, command)
 	if err == nil && code != 0 {
-		err = fmt.Errorf("exit code %d: %s", code, complaint.Text(j.Dir.Redact))
+		err = fmt.Errorf("exit code %d: %s", code, stderr.Text(j.Dir.Redact))
 	}
 	return err
 }

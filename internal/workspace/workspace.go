@@ -19,6 +19,7 @@ import (
 	"path/filepath"
 	"slices"
 
+	"github.com/sandboxrun/sandboxrun/internal/wall"
 	"github.com/sandboxrun/sandboxrun/internal/workspace/guard"
 	"github.com/sandboxrun/sandboxrun/internal/workspace/patch"
 	"github.com/sandboxrun/sandboxrun/internal/workspace/repo"
@@ -27,10 +28,10 @@ import (
 )
 
 // StandIn is the user and group of a sandbox whose workdir root owns.
-const StandIn = 65532
+const StandIn = wall.StandIn
 
 // ErrSeed is the error for an Options.Seed that does not fit the workdir.
-var ErrSeed = errors.New("the earlier attempt's changes do not apply")
+var ErrSeed = errors.New("the earlier run's changes no longer apply to the workdir")
 
 // Options say what to prepare.
 type Options struct {
@@ -183,7 +184,9 @@ func (w *Workspace) seed(ctx context.Context, file string) error {
 		return err
 	}
 	defer root.Close()
-	if _, err := (patch.Application{File: file, Judge: w.plan.Judge}).Apply(ctx, root); err != nil {
+	_, err = patch.Application{File: file, Judge: w.plan.Judge}.Apply(ctx, root)
+	taken := errors.Is(err, patch.ErrApplied) && !w.InBatch // by the user, before resuming
+	if err != nil && !taken {
 		return fmt.Errorf("%w: %w", ErrSeed, err)
 	}
 	return nil

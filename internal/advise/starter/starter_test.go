@@ -20,7 +20,7 @@ func starterFor(t *testing.T, files map[string]string, hosts ...string) *policy.
 	text := Policy(project, func(string) []string { return hosts })
 	p, err := policy.Parse([]byte(text))
 	require.NoError(t, err, text)
-	assert.Empty(t, lint.Policy(p, policy.ModeBypass))
+	assert.Empty(t, lint.Policy(p, lint.Use{Mode: policy.ModeBypass}))
 	return p
 }
 

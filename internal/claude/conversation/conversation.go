@@ -33,6 +33,8 @@ var IsID = regexp.MustCompile(`^[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}$`).Mat
 type Conversation struct {
 	ID   string
 	Data []byte
+	// RunDir is the directory of the run that last added to it, or "" if that is not known.
+	RunDir string
 }
 
 // Shelf is the directory that holds the conversations of `sandboxrun claude` in one workdir.
@@ -46,6 +48,14 @@ func ShelfOf(workdir string) (Shelf, error) {
 
 // Path returns the file of a conversation.
 func (s Shelf) Path(id string) string { return filepath.Join(string(s), id+Extension) }
+
+// runNote ends the name of the file that names a conversation's latest run.
+const runNote = ".run"
+
+// NoteRun notes which run adds to a conversation. If that fails, resuming warns that it is not known.
+func (s Shelf) NoteRun(id, runDir string) {
+	_ = os.WriteFile(filepath.Join(string(s), id+runNote), []byte(runDir), 0o600)
+}
 
 // Entry names a conversation on a shelf.
 type Entry struct {
@@ -77,7 +87,7 @@ func Find(name string) (*Conversation, error) {
 	data, err := read(filepath.Join(name, record.SessionFile))
 	if errors.Is(err, fs.ErrNotExist) {
 		if result, err := record.ReadResult(name); err == nil && IsID(result.SessionID) {
-			return byID(result.SessionID)
+			return inRun(result.SessionID, name)
 		}
 		return nil, fmt.Errorf("%s holds no conversation (%s): name the directory of a run in which the agent started",
 			name, record.SessionFile)
@@ -89,7 +99,7 @@ func Find(name string) (*Conversation, error) {
 	if id == "" {
 		return nil, fmt.Errorf("%s is not a conversation of the CLI", filepath.Join(name, record.SessionFile))
 	}
-	return &Conversation{id, data}, nil
+	return &Conversation{id, data, name}, nil
 }
 
 func lastID(data []byte) (id string) {
@@ -128,8 +138,35 @@ func byID(id string) (*Conversation, error) {
 	if latest == "" {
 		return nil, fmt.Errorf("no conversation found with session id %s: if its run had --out, name that directory", id)
 	}
-	data, err := read(filepath.Join(state, latest))
-	return &Conversation{id, data}, err
+	path := filepath.Join(state, latest)
+	data, err := read(path)
+	return &Conversation{id, data, runOf(path, id)}, err
+}
+
+// inRun returns a conversation that lies on a shelf, for a run that was named.
+func inRun(id, runDir string) (*Conversation, error) {
+	c, err := byID(id)
+	if err == nil && c.RunDir == "" {
+		c.RunDir = runDir
+	}
+	return c, err
+}
+
+// runOf returns the directory of the run that wrote the file of a conversation.
+func runOf(path, id string) string {
+	if filepath.Base(path) == record.SessionFile {
+		return filepath.Dir(path)
+	}
+	noted, _ := os.ReadFile(strings.TrimSuffix(path, Extension) + runNote)
+	dir := string(noted)
+	if _, err := os.Stat(dir); err != nil {
+		return ""
+	}
+	// A run that was killed has no result, and a later one may have had the same --out.
+	if result, err := record.ReadResult(dir); err == nil && result.SessionID != id {
+		return ""
+	}
+	return dir
 }
 
 func read(path string) ([]byte, error) {

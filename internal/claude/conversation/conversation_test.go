@@ -68,7 +68,7 @@ func TestFind(t *testing.T) {
 	for _, name := range []string{run, id, " " + strings.ToUpper(id)} {
 		found, err := Find(name)
 		require.NoError(t, err)
-		assert.Equal(t, &Conversation{id, entry}, found)
+		assert.Equal(t, &Conversation{id, entry, run}, found)
 	}
 
 	linked := t.TempDir()

@@ -36,6 +36,9 @@ func (r run) page() page {
 		{"Changed files", fmt.Sprint(len(r.ChangedFiles))},
 		{"Denials", fmt.Sprint(len(r.Denials))},
 	}
+	if preparation := r.LongPreparation(); preparation > 0 {
+		p.Figures = append(p.Figures, fact{"Preparation", duration(preparation)})
+	}
 	if r.Reason != p.Headline {
 		p.add(section{Title: "Reason", Text: r.Reason})
 	}

@@ -11,14 +11,12 @@ import (
 	"context"
 	"fmt"
 	"os"
-	"path/filepath"
 
 	"github.com/sandboxrun/sandboxrun/internal/claude"
 	"github.com/sandboxrun/sandboxrun/internal/claude/conversation"
 	"github.com/sandboxrun/sandboxrun/internal/gateway"
 	"github.com/sandboxrun/sandboxrun/internal/hooks"
 	"github.com/sandboxrun/sandboxrun/internal/record"
-	"github.com/sandboxrun/sandboxrun/internal/record/redact"
 	"github.com/sandboxrun/sandboxrun/internal/rules/hostrule"
 	"github.com/sandboxrun/sandboxrun/internal/run"
 	"github.com/sandboxrun/sandboxrun/policy"
@@ -35,8 +33,7 @@ const (
 
 // Config describes one run. The functions in it are called concurrently.
 type Config struct {
-	// Config has the engine, the policy, the workdir and the run's directory.
-	// Its Redact and Prepare are set here.
+	// Config comes from run.Prepare. Its Equip is set here.
 	run.Config
 
 	// Binary is a CLI to use in place of the version that the policy names.
@@ -55,10 +52,6 @@ type Config struct {
 	// Shelf, if set, keeps the conversations in place of the run's directory.
 	Shelf conversation.Shelf
 
-	// Getenv reads the host's variables. The default is os.Getenv.
-	Getenv func(string) string
-	// Upstream is the model's endpoint. The default is read with Getenv.
-	Upstream *gateway.Upstream
 	// Limiter is shared by the runs of a batch. Run makes one if there is none.
 	Limiter *gateway.Limiter
 
@@ -86,8 +79,10 @@ func Host(ctx context.Context, config Config, drive func(context.Context, *Sessi
 	if err != nil {
 		return nil, err
 	}
-	config.Config = s.config.Config
-	config.Redact, config.Prepare = s.Redactor.Text, s.equip
+	if s.upstream, err = config.Upstream(); err != nil {
+		return nil, err
+	}
+	config.Equip = s.equip
 	j := run.Do(ctx, config.Config, func(ctx context.Context, j *run.Job) error {
 		s.Job = j
 		return s.serve(ctx, drive)
@@ -95,30 +90,11 @@ func Host(ctx context.Context, config Config, drive func(context.Context, *Sessi
 	return j, j.Err
 }
 
-func newSession(config Config) (*Session, error) {
-	config.Options.Policy = cmp.Or(config.Options.Policy, &policy.Policy{})
+func newSession(config Config) (_ *Session, err error) {
 	p := config.Options.Policy
+	workdir := config.Options.Workdir
 	config.Mode = cmp.Or(p.Agent.Mode, config.Mode)
-	if config.Getenv == nil {
-		config.Getenv = os.Getenv
-	}
-	if config.Upstream == nil {
-		upstream, err := gateway.FromEnv(config.Getenv)
-		if err != nil {
-			return nil, err
-		}
-		config.Upstream = &upstream
-	}
-	workdir, err := filepath.Abs(config.Options.Workdir)
-	if err != nil {
-		return nil, err
-	}
-
-	s := &Session{config: config, policy: p}
-	secrets := append(redact.Secrets(p, config.Getenv), config.Upstream.Secrets()...)
-	if s.Redactor, err = redact.New(p.Hooks.Redact, secrets); err != nil {
-		return nil, err
-	}
+	s := &Session{config: config, policy: p, Redactor: config.Redactor()}
 	if path := p.Agent.OutputSchema; path != "" {
 		if s.schema, err = claude.LoadSchema(path); err != nil {
 			return nil, &policy.Error{

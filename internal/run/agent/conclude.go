@@ -11,6 +11,7 @@ import (
 	"github.com/sandboxrun/sandboxrun/internal/claude"
 	"github.com/sandboxrun/sandboxrun/internal/hooks"
 	"github.com/sandboxrun/sandboxrun/internal/record"
+	"github.com/sandboxrun/sandboxrun/internal/run"
 	"github.com/sandboxrun/sandboxrun/sandbox"
 )
 
@@ -21,6 +22,7 @@ func (s *Session) Conclude(ctx context.Context, code int, stderr string) error {
 	if ctx.Err() != nil {
 		return nil //nolint:nilerr // whoever ended the context knows why
 	}
+	s.Killed = code == run.ExitKilled
 	s.endConversation() // before the gate, which kills every process
 	var result *claude.Message
 	s.locked(func() { result = s.result })

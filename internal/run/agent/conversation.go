@@ -101,6 +101,7 @@ func (s *Session) keepConversation(ctx context.Context) (stop func(), err error)
 func (s *Session) placeOf(id string, latest *string) string {
 	if s.config.Shelf != "" {
 		*latest = id
+		s.config.Shelf.NoteRun(id, s.Dir.Path)
 		return s.config.Shelf.Path(id)
 	}
 	if *latest = cmp.Or(*latest, id); *latest != id {

@@ -10,7 +10,6 @@ import (
 
 	"github.com/sandboxrun/sandboxrun/internal/claude/example"
 	"github.com/sandboxrun/sandboxrun/internal/claude/scripted"
-	"github.com/sandboxrun/sandboxrun/internal/gateway"
 	"github.com/sandboxrun/sandboxrun/internal/record"
 	"github.com/sandboxrun/sandboxrun/internal/rules"
 	"github.com/sandboxrun/sandboxrun/internal/rules/pathrule"
@@ -22,7 +21,6 @@ import (
 // each of our own mechanisms and for each rule and hook of the policy. It needs
 // no key, and changes nothing in the workdir. An error is the user's.
 func Rehearse(ctx context.Context, config Config) ([]verify.Probe, error) {
-	config.Upstream = &gateway.Upstream{}
 	s, err := newSession(config)
 	if err != nil {
 		return nil, err

@@ -36,12 +36,13 @@ type Session struct {
 	Hooks    *hooks.Hooks
 	Redactor *redact.Redactor
 
-	config Config
-	policy *policy.Policy
-	schema *claude.Schema
-	binary string
-	api    *gateway.Gateway
-	cancel func()
+	config   Config
+	policy   *policy.Policy
+	upstream gateway.Upstream
+	schema   *claude.Schema
+	binary   string
+	api      *gateway.Gateway
+	cancel   func()
 	// endConversation returns when all of the conversation is on the host.
 	endConversation func()
 	text            textStream
@@ -82,7 +83,7 @@ func (s *Session) serve(ctx context.Context, drive func(context.Context, *Sessio
 	defer s.Hooks.Drain()
 
 	s.api = gateway.New(gateway.Config{
-		Upstream: *s.config.Upstream, Limiter: s.config.Limiter,
+		Upstream: s.upstream, Limiter: s.config.Limiter,
 		ServerTools: s.policy.Network.ServerTools, MaxTokens: s.policy.Agent.MaxTokens,
 		Rewrite:    s.rewrite,
 		OnToolUse:  func(use gateway.ToolUse) { s.Hooks.Issued(use.ID, use.Name) },
@@ -155,7 +156,7 @@ func (s *Session) Start(ctx context.Context, command sandbox.Command) (*sandbox.
 		args = append(args, "--include-partial-messages")
 	}
 	command.Args = slices.Concat(args, s.config.Args, command.Args)
-	command.Env = slices.Concat(claude.Env(s.policy), s.config.Env, command.Env, s.config.Upstream.SandboxEnv(apiAddress))
+	command.Env = slices.Concat(claude.Env(s.policy), s.config.Env, command.Env, s.upstream.SandboxEnv(apiAddress))
 	return s.Sandbox.Start(ctx, command)
 }
 
@@ -244,7 +245,7 @@ func (s *Session) exchanged(x gateway.Exchange) {
 	}
 	if x.Status == http.StatusNotFound && !refused && strings.HasSuffix(x.Endpoint, "/messages") {
 		s.hint(fmt.Sprintf("the API answered 404: check the model's name, and that %s/v1/messages exists "+
-			"(ANTHROPIC_BASE_URL is the part before /v1)", strings.TrimSuffix(s.config.Upstream.String(), "/")))
+			"(ANTHROPIC_BASE_URL is the part before /v1)", strings.TrimSuffix(s.upstream.String(), "/")))
 	}
 	s.audit(e)
 }

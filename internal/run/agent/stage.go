@@ -12,12 +12,10 @@ import (
 
 	"github.com/sandboxrun/sandboxrun/internal/claude/scripted"
 	"github.com/sandboxrun/sandboxrun/internal/disk"
-	"github.com/sandboxrun/sandboxrun/internal/gateway"
 	"github.com/sandboxrun/sandboxrun/internal/hooks"
 	"github.com/sandboxrun/sandboxrun/internal/record"
 	"github.com/sandboxrun/sandboxrun/internal/run"
 	"github.com/sandboxrun/sandboxrun/policy"
-	"github.com/sandboxrun/sandboxrun/sandbox"
 	"github.com/sandboxrun/sandboxrun/verify"
 )
 
@@ -70,18 +68,16 @@ func (st *stage) run(ctx context.Context, from Config) error {
 		return err
 	}
 	defer server.Close()
-	upstream, err := gateway.FromEnv(server.Getenv)
+
+	st.policy.Workdir.Copy = true
+	config, err := run.Prepare(ctx, run.Request{
+		Policy: st.policy, Engine: from.Engine, Workdir: st.workdir, Out: filepath.Join(temp, "out"), ModelEnv: server.Getenv,
+	})
 	if err != nil {
 		return err
 	}
-
-	st.policy.Workdir.Copy = true
 	j, err := Host(ctx, Config{
-		Config: run.Config{
-			Engine: from.Engine, Out: filepath.Join(temp, "out"),
-			Options: sandbox.Options{Policy: st.policy, Workdir: st.workdir},
-		},
-		Binary: from.Binary, Rehearsed: true, Mode: policy.ModeBypass, Getenv: from.Getenv, Upstream: &upstream,
+		Config: config, Binary: from.Binary, Rehearsed: true, Mode: policy.ModeBypass,
 		Approver: func(context.Context, hooks.Request) hooks.Answer { return hooks.Answer{Reason: "This is a rehearsal."} },
 		OnEvent: func(e record.Event) {
 			st.mu.Lock()

@@ -26,7 +26,7 @@ func (r *Request) Interactive() bool { return !r.print && r.output == formatText
 
 // Run runs the CLI on this process's stdin and stdout. Its results are those of [agent.Host].
 func (r *Request) Run(ctx context.Context, config agent.Config) (*run.Job, error) {
-	upstream, err := gateway.FromEnv(os.Getenv)
+	upstream, err := config.Upstream()
 	if err != nil {
 		return nil, err
 	}
@@ -35,7 +35,8 @@ func (r *Request) Run(ctx context.Context, config agent.Config) (*run.Job, error
 	d := &driver{Request: r, secrets: upstream.Secrets(), out: &output{to: os.Stdout, format: r.output, abandon: abandon}}
 	narrowed := *r.policy
 	narrowed.Agent.Tools, config.Args = r.narrowTools()
-	config.Options.Policy, config.Upstream, config.Mode = &narrowed, &upstream, r.Mode
+	config.Options.Policy = &narrowed
+	config.Mode = r.Mode
 	config.Attended = r.Interactive() || r.input == formatStream
 	config.Env, config.OnMessage = r.environment(os.Getenv), d.out.message
 	// A caller may change the mode before its first prompt.

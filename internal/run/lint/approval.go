@@ -10,9 +10,9 @@ import (
 	"github.com/sandboxrun/sandboxrun/policy"
 )
 
-// hasApprover reports whether anything but a person at the terminal can approve a call.
+// hasApprover reports whether anything is sure to be there to approve a call.
 func (c *checker) hasApprover() bool {
-	return c.Permissions.Approver.Run != "" ||
+	return c.Permissions.Approver.Run != "" || c.use.Approver || c.use.Attended ||
 		slices.ContainsFunc(c.Hooks.Custom, func(h policy.Hook) bool { return h.Event == policy.PermissionRequest })
 }
 
@@ -21,7 +21,7 @@ var broad = regexp.MustCompile(`^([./*]+|[^ ]+[ :]\*)$`)
 
 func (c *checker) approval() {
 	const approver = "permissions.approver"
-	approves := c.Permissions.Approver.Run != ""
+	approves := c.Permissions.Approver.Run != "" || c.use.Approver
 	switch c.mode {
 	case policy.ModeDontAsk:
 		if approves {

@@ -13,22 +13,25 @@ import (
 // historyWait is how long a run waits for the search of git's history.
 const historyWait = 2 * time.Second
 
-// BeforeRun makes all checks for a run that is about to start, and heeds them.
-// mode applies if the policy sets none.
-func BeforeRun(ctx context.Context, p *policy.Policy, workdir string, mode policy.Mode, warn func(string)) error {
-	return Heed(p, append(Policy(p, mode), WorkdirBriefly(ctx, p, workdir)...), warn)
+// BeforeRun makes the checks that concern a run which is about to start, and heeds them.
+func BeforeRun(ctx context.Context, p *policy.Policy, workdir string, use Use, warn func(string)) error {
+	findings := Policy(p, use)
+	if !use.AnyWorkdir {
+		findings = append(findings, WorkdirBriefly(ctx, p, workdir, use)...)
+	}
+	return Heed(p, findings, warn)
 }
 
 // WorkdirBriefly is Workdir for a run that is waiting. A workdir that is not
 // there is left to the start, which refuses it and says why.
-func WorkdirBriefly(ctx context.Context, p *policy.Policy, workdir string) []Finding {
+func WorkdirBriefly(ctx context.Context, p *policy.Policy, workdir string, use Use) []Finding {
 	dir, err := filepath.Abs(workdir)
 	if info, missing := os.Stat(dir); err != nil || missing != nil || !info.IsDir() {
 		return nil
 	}
 	ctx, cancel := context.WithTimeout(ctx, historyWait)
 	defer cancel()
-	return Workdir(ctx, p, dir)
+	return Workdir(ctx, p, dir, use)
 }
 
 // Heed passes each warning to warn and returns the errors, each a *policy.Error.

@@ -31,30 +31,59 @@ type Finding struct {
 	Fix     string `json:"fix"`
 }
 
-// Policy checks what needs no workdir. mode applies if the policy sets none.
-func Policy(p *policy.Policy, mode policy.Mode) []Finding {
+// Use says what a policy is used for. The zero Use is a command with no agent.
+type Use struct {
+	// Mode is set if there is an agent. It applies if the policy sets none.
+	Mode policy.Mode
+	// Attended says that a person or an SDK program answers the CLI's questions.
+	Attended bool
+	// Approver says that a Go program takes the place of the policy's approver.
+	Approver bool
+	// AnyWorkdir says that the workdir is chosen later, and checked then.
+	AnyWorkdir bool
+}
+
+// Policy checks what needs no workdir.
+func Policy(p *policy.Policy, use Use) []Finding {
 	c := newChecker(p)
-	c.mode = cmp.Or(p.Agent.Mode, mode)
-	c.toolNames()
-	c.deadRules()
-	c.approval()
-	c.gate()
-	c.hooks()
+	c.use = use
+	c.mode = cmp.Or(p.Agent.Mode, use.Mode)
+	c.spelling(c.deny)
 	c.redactions()
 	c.env()
 	c.network()
-	c.files()
+	c.image()
+	if use.Mode != "" {
+		c.spelling(slices.Concat(c.ask, c.allow))
+		c.toolNames()
+		c.deadRules()
+		c.approval()
+		c.gate()
+		c.hooks()
+		c.outputSchema()
+	}
 	return Sorted(c.found)
+}
+
+// Empty finds a policy file that sets nothing, as one does that was cut short or never filled in.
+func Empty(p *policy.Policy) []Finding {
+	if p.File == "" || p.Digest() != new(policy.Policy).Digest() {
+		return nil
+	}
+	return []Finding{{Warning, 1, "the policy is empty, so only the defaults apply, with no deny rule or gate",
+		"see that this is the right file, or write one with 'sandboxrun init'"}}
 }
 
 // Workdir checks the policy against the directory that it is for. The search of
 // git's history ends with ctx, and then says that it did not finish.
-func Workdir(ctx context.Context, p *policy.Policy, dir string) []Finding {
+func Workdir(ctx context.Context, p *policy.Policy, dir string, use Use) []Finding {
 	c := newChecker(p)
 	c.paths(dir)
-	c.instructions(dir)
-	c.hostCommands(dir)
-	c.scripts(dir)
+	if use.Mode != "" {
+		c.instructions(dir)
+		c.hostCommands(dir)
+		c.scripts(dir)
+	}
 	c.history(ctx, dir)
 	return Sorted(c.found)
 }
@@ -73,6 +102,7 @@ type rule struct {
 
 type checker struct {
 	*policy.Policy
+	use              Use
 	mode             policy.Mode
 	deny, ask, allow []rule
 	found            []Finding

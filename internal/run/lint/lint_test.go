@@ -80,7 +80,7 @@ func TestFindings(t *testing.T) {
 		{"", "image: rootfs:absent", Warning, "no such file"},
 		{"\noutput_schema: absent.json", "", Error, "output schema cannot be used"},
 	} {
-		expectOne(t, Policy(parse(t, "agent: {"+c.agent+"}\n"+c.rest), policy.ModeBypass), c.severity, c.want)
+		expectOne(t, Policy(parse(t, "agent: {"+c.agent+"}\n"+c.rest), unattended), c.severity, c.want)
 	}
 }
 
@@ -95,9 +95,11 @@ func TestSoundPoliciesHaveNoFindings(t *testing.T) {
 		"agent: {tools: [Read, Write]}\npermissions: {deny: [Edit(a/**), Bash]}\nhooks: {gate: make}",
 		"hooks: {custom: [{event: PreToolUse, matcher: edit|write, run: a}, {event: PostToolUse, matcher: '*', run: a}]}",
 	} {
-		assert.Empty(t, Policy(parse(t, text), policy.ModeBypass), text)
+		assert.Empty(t, Policy(parse(t, text), unattended), text)
 	}
 }
+
+var unattended = Use{Mode: policy.ModeBypass}
 
 func TestWorkdir(t *testing.T) {
 	dir := t.TempDir()
@@ -118,19 +120,19 @@ func TestWorkdir(t *testing.T) {
 		"agent: {instructions: [AGENTS.md]}":                                    "cannot be read",
 		"agent: {instructions: [CLAUDE.md]}\npermissions: {deny: [Read(*.md)]}": "hides it",
 	} {
-		expectOne(t, Workdir(t.Context(), parse(t, "version: 1\n"+text), dir), Warning, want)
+		expectOne(t, Workdir(t.Context(), parse(t, "version: 1\n"+text), dir, unattended), Warning, want)
 	}
 	sound := parse(t, "version: 1\npermissions: {deny: [Read(*.pem), Edit(tests/**), Edit(dist/**), Read(//etc/x)]}")
-	assert.Empty(t, Workdir(t.Context(), sound, dir))
+	assert.Empty(t, Workdir(t.Context(), sound, dir, unattended))
 
 	onHost := parse(t, "version: 1\npermissions: {approver: "+dir+"/key.pem}")
-	expectOne(t, Workdir(t.Context(), onHost, dir), Error, "where the agent can write")
+	expectOne(t, Workdir(t.Context(), onHost, dir, unattended), Error, "where the agent can write")
 
 	ended, cancel := context.WithCancel(t.Context())
 	cancel()
-	expectOne(t, Workdir(ended, sound, dir), Warning, "too long to search")
+	expectOne(t, Workdir(ended, sound, dir, unattended), Warning, "too long to search")
 	require.NoError(t, os.Remove(filepath.Join(dir, ".git", "HEAD")))
-	expectOne(t, Workdir(t.Context(), sound, dir), Warning, "could not be searched")
+	expectOne(t, Workdir(t.Context(), sound, dir, unattended), Warning, "could not be searched")
 }
 
 func TestEnforcement(t *testing.T) {

@@ -9,7 +9,6 @@ import (
 	"github.com/sandboxrun/sandboxrun/internal/claude"
 	"github.com/sandboxrun/sandboxrun/internal/rules"
 	"github.com/sandboxrun/sandboxrun/internal/rules/pathrule"
-	"github.com/sandboxrun/sandboxrun/internal/text"
 	"github.com/sandboxrun/sandboxrun/internal/text/yamlfile"
 )
 
@@ -19,26 +18,28 @@ func (c *checker) toolNames() {
 	}
 }
 
-// knownTool takes a near miss for a typing error. Any other name may be a tool of a newer CLI.
 func (c *checker) knownTool(key, consequence, tool string) bool {
-	if slices.Contains(rules.Tools, tool) || strings.HasPrefix(tool, rules.MCPPrefix) || strings.Contains(tool, "*") {
+	if rules.KnownTool(tool) {
 		return true
 	}
 	message := fmt.Sprintf("%s: no tool is named %s", consequence, tool)
-	if nearest, edits := text.Nearest(tool, rules.Tools); edits <= 2 && edits <= len(tool)/2 && len(tool) > 2 {
-		c.report(Error, key, message, fmt.Sprintf("did you mean %s?", nearest))
+	if meant, ok := rules.Misspelled(tool); ok {
+		c.report(Error, key, message, fmt.Sprintf("did you mean %s?", meant))
 	} else {
 		c.report(Warning, key, message, "name a tool such as Bash, Read or Edit; a command is written Bash(COMMAND *)")
 	}
 	return false
 }
 
-func (c *checker) deadRules() {
-	for _, r := range c.all() {
+func (c *checker) spelling(list []rule) {
+	for _, r := range list {
 		if c.knownTool(r.key, r.String()+" can match nothing", r.Tool) {
 			c.specifier(r)
 		}
 	}
+}
+
+func (c *checker) deadRules() {
 	for _, r := range c.deny {
 		// The kernel holds a path rule against every process, whatever the tools are.
 		if r.Access() == rules.NoPath && r.Spec != "" {

@@ -81,13 +81,16 @@ func (c *checker) network() {
 	}
 }
 
-func (c *checker) files() {
+func (c *checker) outputSchema() {
 	if path := c.Agent.OutputSchema; path != "" {
 		if _, err := claude.LoadSchema(path); err != nil {
 			c.report(Error, "agent.output_schema", "the output schema cannot be used: "+err.Error(),
 				`name a JSON Schema in one file, relative to the policy, with "type": "object"`)
 		}
 	}
+}
+
+func (c *checker) image() {
 	if path, ok := strings.CutPrefix(c.Image, "rootfs:"); ok {
 		if _, err := os.Stat(path); err != nil {
 			c.warn("image", "name a directory or a tar file, relative to the policy", "the image cannot be used: %v", err)

@@ -1,0 +1,149 @@
+package run
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+
+	"github.com/sandboxrun/sandboxrun/internal/gateway"
+	"github.com/sandboxrun/sandboxrun/internal/record/redact"
+	"github.com/sandboxrun/sandboxrun/internal/run/engines"
+	"github.com/sandboxrun/sandboxrun/internal/run/lint"
+	"github.com/sandboxrun/sandboxrun/internal/workspace"
+	"github.com/sandboxrun/sandboxrun/policy"
+	"github.com/sandboxrun/sandboxrun/sandbox"
+)
+
+// Request is what a command or the Go API asks for.
+type Request struct {
+	// Flags are the command line's. They go on top of the policy that they name.
+	Flags Flags
+	// Policy and Engine are a Go caller's, who gives no Flags. Each may be nil.
+	Policy *policy.Policy
+	Engine sandbox.Engine
+
+	// Workdir is "" for the current directory, and Out for a new run's directory.
+	Workdir, Out string
+	// Use says what will run, and so which checks concern it.
+	Use lint.Use
+	// Resumes is the earlier run whose conversation goes on, if there is one.
+	Resumes *Earlier
+	// ModelEnv reads the variables that name the model's endpoint and key. The default is os.Getenv.
+	ModelEnv func(string) string
+	// Progress, if set, is told of slow steps and of warnings, redacted.
+	Progress func(string)
+}
+
+// Config is a run that has passed every check that needs no sandbox. Only [Prepare] makes one.
+type Config struct {
+	Engine  sandbox.Engine
+	Options sandbox.Options
+	// Out is the run's directory. Empty means a new one.
+	Out string
+	// Home, if set, is the HOME that SetUpOnce saved. It takes the place of the set-up phase.
+	Home string
+	// Equip, if set, may add to the options before the start. Its error is a refusal.
+	Equip func(context.Context, *sandbox.Options) error
+
+	redactor    *redact.Redactor
+	upstream    gateway.Upstream
+	upstreamErr error
+}
+
+// Redactor masks the policy's patterns and every secret that we know of.
+func (c *Config) Redactor() *redact.Redactor { return c.redactor }
+
+// Upstream returns the model's endpoint, or why the host's variables name none.
+func (c *Config) Upstream() (gateway.Upstream, error) { return c.upstream, c.upstreamErr }
+
+// Prepare is the one way to a run: it merges the flags and the policy, checks
+// them, and builds the redactor. It writes nothing. Every error is the user's.
+func Prepare(ctx context.Context, r Request) (Config, error) {
+	var warnings []string
+	warn := func(warning string) { warnings = append(warnings, warning) }
+
+	c := Config{Engine: r.Engine, Out: r.Out}
+	p, err := r.mergePolicy(warn)
+	if err != nil {
+		return Config{}, err
+	}
+	if c.Options.Workdir, err = Workdir(r.Workdir); err != nil {
+		return Config{}, err
+	}
+	if r.Resumes != nil {
+		if c.Options.Internal.Seed, err = r.Resumes.carryOver(p, r, warn); err != nil {
+			return Config{}, fmt.Errorf("--resume: %w", err)
+		}
+	}
+	if err := p.Validate(); err != nil {
+		return Config{}, err
+	}
+	c.Options.Policy = p
+	if c.Engine == nil {
+		if c.Engine, err = engines.Choose(r.Flags.Last("engine"), r.Flags.Last("runtime")); err != nil {
+			return Config{}, err
+		}
+	}
+	if err := c.buildRedactor(r.ModelEnv); err != nil {
+		return Config{}, err
+	}
+	c.Options.Progress = func(line string) {
+		if r.Progress != nil {
+			r.Progress(c.redactor.Text(line))
+		}
+	}
+
+	err = errors.Join(
+		lint.BeforeRun(ctx, p, c.Options.Workdir, r.Use, warn),
+		workspace.CheckResultsDir(c.Options.Workdir, c.Out),
+	)
+	for _, warning := range warnings {
+		c.Options.Progress("warning: " + warning)
+	}
+	if err != nil {
+		return Config{}, err
+	}
+	return c, nil
+}
+
+// mergePolicy returns a policy of our own, which the caller may change.
+func (r Request) mergePolicy(warn func(string)) (p *policy.Policy, err error) {
+	if err := r.Flags.checkRepeats(warn); err != nil {
+		return nil, err
+	}
+	p = new(*cmp.Or(r.Policy, &policy.Policy{}))
+	if len(r.Flags["policy"]) > 0 {
+		if p, err = policy.Load(r.Flags.Last("policy")); err != nil {
+			return nil, err
+		}
+	}
+	if err := lint.Heed(p, lint.Empty(p), warn); err != nil {
+		return nil, err
+	}
+	return p, r.Flags.apply(p)
+}
+
+func (c *Config) buildRedactor(modelEnv func(string) string) (err error) {
+	if modelEnv == nil {
+		modelEnv = os.Getenv
+	}
+	p := c.Options.Policy
+	secrets := redact.Secrets(p, os.Getenv)
+	if c.upstream, c.upstreamErr = gateway.FromEnv(modelEnv); c.upstreamErr == nil {
+		secrets = append(secrets, c.upstream.Secrets()...)
+	}
+	c.redactor, err = redact.New(p.Hooks.Redact, secrets)
+	return err
+}
+
+// Workdir returns the absolute path of a directory that is to be a workdir.
+func Workdir(name string) (string, error) {
+	name = cmp.Or(name, ".")
+	if info, err := os.Stat(name); err != nil || !info.IsDir() {
+		return "", &policy.Error{Message: "the workdir " + name + " is not a directory", Fix: "name one with -C"}
+	}
+	return filepath.Abs(name)
+}
