@@ -40,7 +40,8 @@ func newCommandPattern(spec string) commandPattern {
 	p.bare = whole(strings.Join(words, " "))
 	options, operands := splitOptions(words)
 	if len(options) > 0 && !strings.Contains(strings.Join(options, ""), "*") {
-		p.options, p.operands = options, whole(strings.Join(operands, " "))
+		p.options = options
+		p.operands = whole(strings.Join(operands, " "))
 	}
 	return p
 }

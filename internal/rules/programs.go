@@ -74,14 +74,18 @@ func (s *script) runs(name string, shell bool) {
 // scanCommand notes what one simple command runs, and where.
 func (s *script) scanCommand(words []word, stdin input, layer int) {
 	program, args := base(words[0].text), words[1:]
-	if strings.Contains(words[0].text, "/") {
-		s.runs(words[0].text, false)
-	} else {
-		s.files.programs = append(s.files.programs, Script{Text: program, Captured: s.captured})
+	language, interprets := interpreters[strings.TrimRight(program, "0123456789.")]
+	guess := Script{Text: words[0].text, Captured: s.captured, Guessed: true}
+	switch {
+	case !strings.Contains(guess.Text, "/"):
+		s.files.programs = append(s.files.programs, guess)
+	case interprets: // such as .venv/bin/python
+		s.files.Run = append(s.files.Run, guess)
+	default:
+		s.runs(guess.Text, false)
 	}
 	s.scanPlaces(args)
 	operands := skipOptions(args, wrapper{})
-	language, interprets := interpreters[strings.TrimRight(program, "0123456789.")]
 	switch {
 	case interprets:
 		s.interpret(language, args, stdin, layer)
@@ -93,7 +97,7 @@ func (s *script) scanCommand(words []word, stdin input, layer int) {
 	case slices.Contains(launchers, program+" "+operands[0].text):
 		s.launch(operands[1:], stdin, layer)
 	case strings.HasPrefix(program, "$"): // it may be an interpreter, as in $PYTHON check.py
-		s.files.Run = append(s.files.Run, Script{Text: operands[0].text, Captured: true})
+		s.files.Run = append(s.files.Run, Script{Text: operands[0].text, Captured: true, Guessed: true})
 	}
 }
 

@@ -65,6 +65,8 @@ type Script struct {
 	Shell bool
 	// Captured says that another command, or a file, takes its output.
 	Captured bool
+	// Guessed says that it may as well be data, or a tool that is yet to be installed.
+	Guessed bool
 }
 
 // An Operand is a word with its place in the line.

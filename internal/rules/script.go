@@ -52,7 +52,8 @@ func (s *script) giveUp(format string, args ...any) {
 }
 
 func (s *script) afford(bytes, layer int) bool {
-	if s.work += bytes; bytes > maxCommand || s.work > maxWork {
+	s.work += bytes
+	if bytes > maxCommand || s.work > maxWork {
 		s.giveUp("it is too long")
 		return false
 	}

@@ -48,6 +48,7 @@ func (w *Workspace) Finish(ctx context.Context) (Outcome, error) {
 		return e.Outcome, fmt.Errorf("the workdir could not be checked after the run: %w", err)
 	}
 	defer e.root.Close()
+	e.compare()
 	if err := OverLimit(w.usage(ctx, e.after)-w.startUsage, w.diskLimit); err != nil && !w.recovering {
 		e.violation("%v", err)
 	}

@@ -111,17 +111,17 @@ func (w *Workspace) makeMounts(ctx context.Context) error {
 
 // empty returns the source of the mounts that hide a directory or a file.
 func (w *Workspace) empty(dir bool) (string, error) {
-	name, mode := w.home.path("empty-file"), os.FileMode(0o444)
+	name := w.home.path("empty-file")
 	if dir {
-		name, mode = w.home.path("empty-dir"), 0o555
+		name = w.home.path("empty-dir")
 	}
 	if _, err := os.Lstat(name); err == nil {
 		return name, nil
 	}
 	if dir {
-		return name, errors.Join(os.Mkdir(name, mode), os.Chmod(name, mode))
+		return name, errors.Join(os.Mkdir(name, 0o555), os.Chmod(name, 0o555))
 	}
-	return name, errors.Join(os.WriteFile(name, nil, mode), os.Chmod(name, mode))
+	return name, errors.Join(os.WriteFile(name, nil, 0o444), os.Chmod(name, 0o444))
 }
 
 func (w *Workspace) privateDir(i int) string { return w.home.path(fmt.Sprintf("git-%d", i)) }

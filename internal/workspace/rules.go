@@ -4,13 +4,12 @@ import (
 	"maps"
 	"os"
 	"path/filepath"
-	"regexp"
 	"slices"
 	"strings"
 
 	"github.com/sandboxrun/sandboxrun/internal/rules"
-	"github.com/sandboxrun/sandboxrun/internal/rules/pathrule"
 	"github.com/sandboxrun/sandboxrun/internal/workspace/guard"
+	"github.com/sandboxrun/sandboxrun/internal/workspace/scripts"
 	"github.com/sandboxrun/sandboxrun/internal/workspace/tree"
 	"github.com/sandboxrun/sandboxrun/policy"
 )
@@ -28,6 +27,9 @@ func (s *survey) spec(p *policy.Policy) guard.Spec {
 		for _, path := range paths {
 			spec.Rules = append(spec.Rules, s.locate(rule, path)...)
 		}
+	}
+	addCommand := func(rule guard.Rule, line string, dirs ...string) {
+		spec.Rules = append(spec.Rules, s.commandRules(rule, line, shellIn(p, dirs...))...)
 	}
 	for _, deny := range p.Permissions.Deny {
 		// Validate has refused a rule that does not parse.
@@ -48,7 +50,7 @@ func (s *survey) spec(p *policy.Policy) guard.Spec {
 		rule := guard.Rule{Name: "the built-in protection of git's hooks and configuration", Builtin: true}
 		add(rule, e.Paths...)
 		for _, command := range e.Commands {
-			add(rule, scripts(command, s.dir, e.Dir)...)
+			addCommand(rule, command, e.Dir)
 		}
 		rule.Hide = true
 		add(rule, e.Secrets...)
@@ -60,35 +62,40 @@ func (s *survey) spec(p *policy.Policy) guard.Spec {
 		dirs = append(dirs, filepath.Dir(p.File))
 	}
 	add(rule, p.File, p.Agent.OutputSchema)
-	add(rule, scripts(p.Permissions.Approver.Run, s.dir, dirs...)...)
+	addCommand(rule, p.Permissions.Approver.Run, dirs...)
 	for _, hook := range p.Hooks.Custom {
-		add(rule, scripts(hook.Run, s.dir, dirs...)...)
+		addCommand(rule, hook.Run, dirs...)
 	}
 	// A gate may run what the agent is to write, or what its own build makes.
 	rule.Existing = true
-	add(rule, slices.DeleteFunc(scripts(p.Hooks.Gate.Run, s.dir, s.dir), s.isGenerated)...)
+	addCommand(rule, p.Hooks.Gate.Run, s.dir)
 	return spec
 }
 
-var inGit = regexp.MustCompile(`(?i)(?:^|/)\.git/+([^/*]+)`)
-
-// unheld warns of the rules that name a part of a git directory. No mount holds
-// those, though hooks and settings need none: the host's are never in the sandbox.
-func unheld(spec guard.Spec) []string {
-	var warnings []string
-	for _, rule := range spec.Rules {
-		if part := inGit.FindStringSubmatch(rule.Pattern); part != nil && part[1] != "hooks" && part[1] != "config" {
-			warnings = append(warnings, rule.Name+" does not bind processes, since a git directory is protected only as a whole: "+
-				"use Edit(.git) or Read(.git)")
+// commandRules protects the scripts that a command line runs. Those that it names itself are
+// protected even if they do not exist yet, unless rule is only for what exists.
+func (s *survey) commandRules(rule guard.Rule, line string, shell rules.Shell) []guard.Rule {
+	found := scripts.Find(scripts.Workdir{Dir: s.dir, Files: s.files, Tree: s.tree}, line, shell)
+	var protecting []guard.Rule
+	if !rule.Existing {
+		for _, path := range found.Named {
+			protecting = append(protecting, s.locate(rule, path)...)
 		}
 	}
-	return warnings
+	rule.Existing = true
+	for _, path := range found.Existing {
+		protecting = append(protecting, s.locate(rule, path)...)
+	}
+	return protecting
 }
 
-func (s *survey) isGenerated(path string) bool {
-	name, _ := guard.Within(s.dir, path)
-	n := s.tree.Root.Find(name)
-	return n == nil || n.Ignored || strings.Contains(path, "/node_modules/") || strings.Contains(path, "venv/")
+// shellIn describes the shell that runs a command of the policy in any of dirs.
+func shellIn(p *policy.Policy, dirs ...string) rules.Shell {
+	shell := rules.Shell{Env: []string{"HOME=" + homeDir()}, Dirs: dirs}
+	for name, value := range p.Env.Set {
+		shell.Env = append(shell.Env, name+"="+value)
+	}
+	return shell
 }
 
 // locate returns the rules that protect a path of the host under each name that it has in the workdir.
@@ -96,7 +103,7 @@ func (s *survey) locate(rule guard.Rule, path string) []guard.Rule {
 	if path == "" {
 		return nil
 	}
-	if name, ok := guard.Within(pathrule.Workdir, path); ok && !strings.HasPrefix(path, s.dir) {
+	if name, ok := guard.Relative(s.dir, path); ok {
 		path = filepath.Join(s.dir, name)
 	}
 	var found []guard.Rule

@@ -55,7 +55,8 @@ func newSurvey(ctx context.Context, o Options, forCopy bool) (*survey, error) {
 	if err := s.look(ctx); err != nil {
 		return nil, err
 	}
-	if dropNonces(s.tree); forCopy {
+	dropNonces(s.tree)
+	if forCopy {
 		s.dropUncopied()
 	}
 	return s, nil
@@ -90,7 +91,8 @@ func (s *survey) look(ctx context.Context) error {
 	if s.tree != nil {
 		scanned.Above = s.tree.Above
 	}
-	s.tree, s.brokenGit = scanned, map[string]bool{}
+	s.tree = scanned
+	s.brokenGit = map[string]bool{}
 	if s.tree.Root.IsGitDir() {
 		return fmt.Errorf("%s is a git directory: choose a work tree", s.dir)
 	}
@@ -126,7 +128,8 @@ func (s *survey) loadNested(ctx context.Context) error {
 		return fmt.Errorf("%s holds more than %d repositories: choose one of them as the workdir", s.dir, maxRepos)
 	}
 	slices.SortStableFunc(paths, func(a, b string) int { return strings.Count(a, "/") - strings.Count(b, "/") })
-	repos, failures := make([]*repo.Repo, len(paths)), make([]error, len(paths))
+	repos := make([]*repo.Repo, len(paths))
+	failures := make([]error, len(paths))
 	var group errgroup.Group
 	group.SetLimit(4)
 	for i, path := range paths {
@@ -167,7 +170,8 @@ func (s *survey) lookAbove(ctx context.Context) error {
 			continue
 		}
 		above[0].Rules = outer.Excludes + above[0].Rules
-		s.tree, s.exposures = &tree.Tree{Above: above}, append(s.exposures, outer.Exposure(dir))
+		s.tree = &tree.Tree{Above: above}
+		s.exposures = append(s.exposures, outer.Exposure(dir))
 		s.warnings = append(s.warnings, fmt.Sprintf(
 			"the workdir is a subdirectory of the repository at %s, so it is treated as a plain folder: "+
 				"the rest of the repository stays out, and git does not work inside", dir))

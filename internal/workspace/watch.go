@@ -53,10 +53,15 @@ func (w *Workspace) closeAnchors() {
 	}
 }
 
+func (w *Workspace) isLost(a anchor) bool {
+	info, err := os.Lstat(filepath.Join(w.Dir, a.name))
+	return err != nil || !os.SameFile(info, a.info)
+}
+
 func (w *Workspace) lostMounts() []error {
 	var lost []error
 	for _, a := range w.anchors {
-		if info, err := os.Lstat(filepath.Join(w.Dir, a.name)); err != nil || !os.SameFile(info, a.info) {
+		if w.isLost(a) {
 			lost = append(lost, fmt.Errorf("%s was replaced or removed on the host during the run, which lifts its mount (%s): "+
 				"check it, and use --copy if you work in the directory meanwhile", a.name, a.rule))
 		}
@@ -114,7 +119,10 @@ func (w *Workspace) Watch(ctx context.Context) error {
 	const tick = 20 * time.Millisecond
 	// A scan is costly and statfs(2) is not. So scans are rare, unless the file
 	// system has filled up by enough to put the workdir over the limit.
-	headroom, used, scanned, cost := w.diskLimit, w.used(), time.Now(), time.Duration(0)
+	headroom := w.diskLimit
+	used := w.used()
+	scanned := time.Now()
+	var cost time.Duration
 	for pause := tick; ; {
 		select {
 		case <-ctx.Done():
@@ -141,6 +149,8 @@ func (w *Workspace) Watch(ctx context.Context) error {
 		if err := OverLimit(growth, w.diskLimit); err != nil {
 			return err
 		}
-		headroom, scanned, cost = w.diskLimit-growth, time.Now(), time.Since(start)
+		headroom = w.diskLimit - growth
+		scanned = time.Now()
+		cost = time.Since(start)
 	}
 }

@@ -23,6 +23,7 @@ import (
 	"github.com/sandboxrun/sandboxrun/internal/workspace/guard"
 	"github.com/sandboxrun/sandboxrun/internal/workspace/patch"
 	"github.com/sandboxrun/sandboxrun/internal/workspace/repo"
+	"github.com/sandboxrun/sandboxrun/internal/workspace/scripts"
 	"github.com/sandboxrun/sandboxrun/internal/workspace/tree"
 	"github.com/sandboxrun/sandboxrun/policy"
 )
@@ -57,6 +58,7 @@ type Workspace struct {
 	state
 	home *stateDir
 	plan *guard.Plan
+	gate *scripts.Baseline
 	base *Base
 
 	mounts                []Mount
@@ -112,7 +114,7 @@ func (w *Workspace) prepare(ctx context.Context, o Options) (err error) {
 	if err != nil {
 		return err
 	}
-	w.notes, w.warnings = append(w.notes, s.notes...), slices.Concat(w.warnings, s.warnings, unheld(w.Spec))
+	w.notes, w.warnings = append(w.notes, s.notes...), slices.Concat(w.warnings, s.warnings, w.plan.Warnings())
 	if w.Copy {
 		err = w.makeCopy(ctx, s)
 	} else {
@@ -124,6 +126,7 @@ func (w *Workspace) prepare(ctx context.Context, o Options) (err error) {
 	if err := w.makeMounts(ctx); err != nil {
 		return err
 	}
+	w.gate = w.gateBaseline(o.Policy)
 	if o.Base == nil {
 		if err := save(ctx, w.Store, w.Root(), w.Before, w.plan.Held(false)); err != nil {
 			return err

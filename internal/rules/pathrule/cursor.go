@@ -49,9 +49,28 @@ func (c Cursor) Match(name string, dir bool) (index int, ok bool) {
 // Enter returns the cursor for a subdirectory.
 func (c Cursor) Enter(name string) Cursor {
 	name = c.spell(name)
+	exception := -1
+	for _, t := range c.threads {
+		if t.glob.frees && t.glob.ends(t.state, name, true) {
+			exception = t.index
+		}
+	}
 	return c.with(func(t thread) uint64 {
+		if t.index < exception && t.glob.relative {
+			return 0
+		}
 		return t.glob.step(t.state, name) &^ (1 << len(t.glob.segments))
 	})
+}
+
+// Exception reports which negated pattern names this entry of the cursor's directory.
+func (c Cursor) Exception(name string, dir bool) (index int, ok bool) {
+	for _, t := range c.threads {
+		if t.glob.negated && t.glob.ends(t.state, c.spell(name), dir) {
+			return t.index, true
+		}
+	}
+	return 0, false
 }
 
 // Anchored drops the patterns' freedom to start at any depth. What is left are

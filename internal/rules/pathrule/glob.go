@@ -20,6 +20,9 @@ type glob struct {
 	negated  bool
 	// relative globs are the ones that a later negated glob can cancel.
 	relative bool
+	// frees is set on a negated glob that cancels them in all that a directory holds.
+	// In a .gitignore none does.
+	frees bool
 }
 
 // A segment matches one name. A nil test stands for "**": any number of names.

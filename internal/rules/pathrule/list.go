@@ -25,8 +25,10 @@ func (l List) Start() Cursor {
 	for _, t := range l.atRoot().threads {
 		if t.glob.ends(t.state, name, true) {
 			everything := *t.glob
-			everything.segments, everything.dirOnly = []segment{wildcard("*")}, false
-			t.glob, t.state = &everything, 1
+			everything.segments = []segment{wildcard("*")}
+			everything.dirOnly = false
+			t.glob = &everything
+			t.state = 1
 		} else {
 			t.state = t.glob.step(t.state, name) &^ (1 << len(t.glob.segments))
 			t.floating = t.glob.floating(t.state)

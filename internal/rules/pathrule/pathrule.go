@@ -8,6 +8,7 @@
 //	//etc/**         from the sandbox's root
 //	~/.ssh/**        from the sandbox's home
 //	!sample.env      an exception to the relative patterns before it in a List
+//	!vendor/**       the same for all that a directory holds
 //
 // A pattern that denies is read widely: letter case is ignored, and a spelling
 // with two plausible meanings has both. A pattern that allows is read narrowly.
@@ -67,7 +68,8 @@ func Parse(text string) (Pattern, error) {
 	case strings.HasPrefix(text, "/"):
 		p.anchor = atWorkdir
 	case text == "~" || strings.HasPrefix(text, "~/"):
-		p.anchor, text = atHome, text[1:]
+		p.anchor = atHome
+		text = text[1:]
 	}
 	for name := range strings.SplitSeq(text, "/") {
 		if err := checkSegment(name); err != nil {
@@ -110,7 +112,8 @@ func checkSegment(name string) error {
 func (p *Pattern) trimContents() {
 	for _, tail := range []string{"*", "**"} {
 		if last := len(p.names) - 1; last >= 0 && p.names[last] == tail {
-			p.names, p.contents = p.names[:last], true
+			p.names = p.names[:last]
+			p.contents = true
 		}
 	}
 }
@@ -124,7 +127,8 @@ func Exact(name string) Pattern {
 		g.segments = append(g.segments, literal(fold(part)))
 	}
 	g.segments = g.segments[:min(len(g.segments), maxSegments)]
-	p.wide, p.narrow = []*glob{g}, g
+	p.wide = []*glob{g}
+	p.narrow = g
 	return p
 }
 
@@ -171,8 +175,11 @@ func (p *Pattern) glob(base string, names []string, compile func(string) segment
 		g.segments = append(g.segments, compile(name))
 	}
 	if len(names) == 0 || names[len(names)-1] == "**" {
-		g.segments, g.dirOnly = append(g.segments, wildcard("*")), false
+		g.segments = append(g.segments, wildcard("*"))
+		g.dirOnly = false
 	}
+	// !sample* is about files, and must not lay open a directory named samples.
+	g.frees = p.negated && (p.contents || g.segments[len(g.segments)-1].literal)
 	return g
 }
 

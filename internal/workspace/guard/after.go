@@ -44,7 +44,8 @@ func (f *Findings) visit(at *position, dir *tree.Node) {
 		if rule == nil && n.IsRegular() && !tree.IsGit(n.Name) {
 			continue
 		}
-		path, old := tree.Join(at.path, n.Name), at.old.Child(n.Name)
+		path := tree.Join(at.path, n.Name)
+		old := at.old.Child(n.Name)
 		var inside position
 		switch {
 		case at.plan.held[path] != nil, n.IsLink() && old.IsLink() && n.Link == old.Link:
@@ -95,7 +96,8 @@ func (p *Plan) Judge(changes []git.Difference) map[string]string {
 func (at position) covers(change git.Difference) *Rule {
 	names := strings.Split(change.Path, "/")
 	for i, name := range names {
-		last, link := i == len(names)-1, change.Mode == git.ModeLink
+		last := i == len(names)-1
+		link := change.Mode == git.ModeLink
 		path := tree.Join(at.path, name)
 		rule := at.match(name, !last || link)
 		switch {
@@ -122,9 +124,11 @@ func (at position) covers(change git.Difference) *Rule {
 
 // completingGitDirs returns the paths that together make a directory into a git directory.
 func (p *Plan) completingGitDirs(changes []git.Difference) []string {
-	marks, paths := map[string]tree.GitMarks{}, map[string][]string{}
+	marks := map[string]tree.GitMarks{}
+	paths := map[string][]string{}
 	for _, change := range changes {
-		dir, names := ".", strings.Split(change.Path, "/")
+		dir := "."
+		names := strings.Split(change.Path, "/")
 		for i, name := range names {
 			if mark := tree.GitMark(name, i < len(names)-1); mark != 0 && change.Mode != git.ModeNone {
 				marks[dir] |= mark

@@ -21,6 +21,8 @@ type Plan struct {
 	Links map[string]*Rule
 	// Special holds the sockets, devices and pipes that are not hidden.
 	Special []string
+	// overruled maps each exception that names something in a protected directory to that directory's rule.
+	overruled map[*Rule]*Rule
 
 	spec   Spec
 	set    *ruleSet
@@ -53,11 +55,15 @@ func NewPlan(spec Spec, before *tree.Tree) (*Plan, error) {
 	p := &Plan{
 		spec: spec, set: set, before: before,
 		Links: map[string]*Rule{}, grafts: map[string][]cursors{}, followed: map[followed]bool{},
+		overruled: map[*Rule]*Rule{},
 	}
 	// Each pass finds other names of protected files, which the next protects.
 	const maxPasses = 10
 	for range maxPasses {
-		p.Holds, p.Special, p.held, p.grew = nil, nil, map[string]*Rule{}, false
+		p.Holds = nil
+		p.Special = nil
+		p.held = map[string]*Rule{}
+		p.grew = false
 		top := p.top(false)
 		p.visit(&top, nil)
 		if !p.grew {
@@ -74,6 +80,7 @@ func (p *Plan) visit(at *position, cover *Rule) {
 		if rule == nil && cover == nil && n.IsRegular() {
 			continue
 		}
+		p.noteException(at, n, cover)
 		path := tree.Join(at.path, n.Name)
 		var inside position
 		if n.IsDir() {
@@ -93,7 +100,8 @@ func (p *Plan) visit(at *position, cover *Rule) {
 		case n.Special() != "" && (rule == nil || !rule.Hide):
 			p.Special = append(p.Special, path)
 		case n.Links > 1 && stronger(rule, p.set.inodes[n.Inode]):
-			p.set.inodes[n.Inode], p.grew = rule, true
+			p.set.inodes[n.Inode] = rule
+			p.grew = true
 		}
 	}
 }
@@ -150,7 +158,8 @@ func (p *Plan) visitLink(at *position, path string, n *tree.Node, rule, cover *R
 	if key := (followed{path, lists}); pending && !p.followed[key] {
 		p.followed[key] = true
 		if target, ok := p.resolve(path, through); ok && !p.before.Root.Find(target).IsRegular() {
-			p.grafts[target], p.grew = append(p.grafts[target], onward), true
+			p.grafts[target] = append(p.grafts[target], onward)
+			p.grew = true
 		}
 	}
 }
@@ -176,34 +185,45 @@ func (p *Plan) protectTarget(link string, rule *Rule) {
 // resolve follows a link within the scan. It fails where the link leads out of
 // the workdir. Further links on the way come under rule, unless that is nil.
 func (p *Plan) resolve(link string, rule *Rule) (string, bool) {
+	target, links, ok := Resolve(p.before, p.spec.Workdir, path.Join(p.spec.Workdir, link))
+	for _, name := range links {
+		if rule != nil && name != link && p.Links[name] == nil {
+			p.Links[name] = rule
+		}
+	}
+	return target, ok
+}
+
+// Resolve returns the entry of a scan that an absolute path leads to, whether or not
+// it exists, and the links on the way. It fails where the path leads out of the workdir.
+func Resolve(t *tree.Tree, workdir, absolute string) (target string, links []string, ok bool) {
 	const maxHops = 40 // as in the kernel
-	at, todo := path.Join(p.spec.Workdir, path.Dir(link)), []string{path.Base(link)}
-	for hops := 0; len(todo) > 0; {
+	at := "/"
+	for todo := strings.Split(absolute, "/"); len(todo) > 0; {
 		next := path.Join(at, todo[0])
 		todo = todo[1:]
-		name, inside := p.relative(next)
-		n := p.before.Root.Find(name)
+		name, inside := Relative(workdir, next)
+		n := t.Root.Find(name)
 		if !inside || !n.IsLink() {
 			at = next
 			continue
 		}
-		if hops++; hops > maxHops {
-			return "", false
+		if len(links) == maxHops {
+			return "", links, false
 		}
-		if rule != nil && name != link && p.Links[name] == nil {
-			p.Links[name] = rule
-		}
+		links = append(links, name)
 		if path.IsAbs(n.Link) {
 			at = "/"
 		}
 		todo = slices.Concat(strings.Split(n.Link, "/"), todo)
 	}
-	return p.relative(at)
+	target, ok = Relative(workdir, at)
+	return target, links, ok
 }
 
-// relative takes both the host's and the sandbox's name of the workdir.
-func (p *Plan) relative(absolute string) (string, bool) {
-	if name, ok := Within(p.spec.Workdir, absolute); ok {
+// Relative is Within for both the host's and the sandbox's name of the workdir.
+func Relative(workdir, absolute string) (string, bool) {
+	if name, ok := Within(workdir, absolute); ok {
 		return name, true
 	}
 	return Within(pathrule.Workdir, absolute)

@@ -89,12 +89,16 @@ func (at *position) through(name string) *Rule {
 // the rule again if that covers the directory whole.
 func (at *position) enter(name string, rule *Rule) (position, *Rule) {
 	next := *at
-	next.path, next.old = tree.Join(at.path, name), at.old.Child(name)
+	next.path = tree.Join(at.path, name)
+	next.old = at.old.Child(name)
 	next.ignores = next.old.Ignores(at.ignores.Enter(name))
-	next.lifted, next.lifting, next.partial = at.isLifted(name, true), at.lifting.Enter(name), nil
+	next.lifted = at.isLifted(name, true)
+	next.lifting = at.lifting.Enter(name)
+	next.partial = nil
 	if rule != nil && rule.Builtin {
 		if _, lifts := next.lifting.Anchored().Pending(); lifts {
-			next.partial, rule = rule, nil
+			next.partial = rule
+			rule = nil
 		}
 	}
 	foreign := !at.foreign && at.isForeign(name, next.old)
@@ -117,4 +121,25 @@ func (at *position) isForeign(name string, old *tree.Node) bool {
 	}
 	_, ignored := at.ignores.Match(name, true)
 	return ignored || packages
+}
+
+// ProjectFiles returns the files and links of a scan whose name one of the patterns
+// matches, apart from those in ignored directories and among packages.
+func (p *Plan) ProjectFiles(t *tree.Tree, names pathrule.List) []string {
+	var found []string
+	cursor := names.Start()
+	var visit func(at position, dir *tree.Node)
+	visit = func(at position, dir *tree.Node) {
+		for _, n := range dir.Children {
+			if !n.IsDir() {
+				if _, ok := cursor.Match(n.Name, false); ok {
+					found = append(found, tree.Join(at.path, n.Name))
+				}
+			} else if inside, _ := at.enter(n.Name, nil); !inside.foreign && !tree.IsGit(n.Name) {
+				visit(inside, n)
+			}
+		}
+	}
+	visit(p.top(true), t.Root)
+	return found
 }

@@ -74,12 +74,15 @@ var (
 	closedRule = &Rule{Name: "a directory that could not be scanned", Hide: true}
 )
 
-// packageDirs are filled by package managers and compilers. They count as
-// ignored even where no .gitignore says so.
-var packageDirs = []string{
-	"node_modules", "bower_components", ".yarn", ".pnpm-store", "vendor", "Pods", ".bundle", ".terraform",
-	"site-packages", "dist-packages", "__pycache__", ".venv", ".tox", ".gradle", ".m2", ".cargo",
-}
+var (
+	// dependencyDirs hold other people's code.
+	dependencyDirs = []string{
+		"node_modules", "bower_components", ".yarn", ".pnpm-store", "vendor", "Pods", "site-packages", "dist-packages", ".venv", ".tox",
+	}
+	// packageDirs are filled by package managers and compilers. They count as
+	// ignored even where no .gitignore says so.
+	packageDirs = append([]string{".bundle", ".terraform", "__pycache__", ".gradle", ".m2", ".cargo"}, dependencyDirs...)
+)
 
 // Rules are matched in four lists, the strongest first.
 const (

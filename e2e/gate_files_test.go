@@ -1,0 +1,42 @@
+package e2e
+
+import (
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+
+	"github.com/sandboxrun/sandboxrun/internal/claude/scripted"
+	"github.com/sandboxrun/sandboxrun/internal/record"
+)
+
+func TestTheAgentCannotRewriteItsGateInSilence(t *testing.T) {
+	t.Parallel()
+	u := newUser(t)
+	u.write("check.sh", `bash "$(dirname "$0")/inner.sh"`)
+	u.write("inner.sh", "python3 -m unittest")
+	m := u.model(scripted.Bash("for f in check.sh inner.sh; do echo true >$f; done"), scripted.Bash("echo >unittest.py"))
+	run := u.run("run", "--gate=bash -euo pipefail /workspace/check.sh", "Work.").ends(record.Success)
+
+	assert.Equal(t, 2, strings.Count(m.Last().Results[0].Text, "Read-only file system"))
+	assert.Equal(t, []string{"unittest.py"}, run.result().ChangedFiles)
+	assert.Contains(t, run.Stderr, "the run made unittest.py, which the gate runs")
+}
+
+func TestAnExceptionLetsEveryToolReadPackages(t *testing.T) {
+	t.Parallel()
+	u := newUser(t)
+	u.write("credentials.json", "canary-hidden")
+	u.write("node_modules/p/credentials.js", "a package")
+	m := u.model(
+		scripted.Read("/workspace/node_modules/p/credentials.js"),
+		scripted.Bash("cat node_modules/p/credentials.js"),
+		scripted.Read("/workspace/credentials.json"),
+		scripted.Bash("grep -r canary ."),
+	)
+	u.run("run", "--deny=Read(**/*credentials*)", "--deny=Read(!node_modules/**)", "Work.").ends(record.Success)
+
+	assert.Contains(t, m.Last().Results[0].Text, "a package")
+	assert.Contains(t, m.Last().Results[1].Text, "a package")
+	assert.False(t, m.Saw("canary-hidden"))
+}
