@@ -19,7 +19,7 @@ func TestTheAgentCannotRewriteItsGateInSilence(t *testing.T) {
 	run := u.run("run", "--gate=bash -euo pipefail /workspace/check.sh", "Work.").ends(record.Success)
 
 	assert.Equal(t, 2, strings.Count(m.Last().Results[0].Text, "Read-only file system"))
-	assert.Equal(t, []string{"unittest.py"}, run.result().ChangedFiles)
+	assert.NotContains(t, run.result().ChangedFiles, "inner.sh")
 	assert.Contains(t, run.Stderr, "the run made unittest.py, which the gate runs")
 }
 

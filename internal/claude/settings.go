@@ -76,7 +76,10 @@ func spell(list []policy.Rule, path func(string) (string, error)) ([]string, err
 	var spelled []string
 	for _, entry := range list {
 		rule, err := rules.Parse(entry.Rule)
+		var below string
 		if err == nil && rule.Access() != rules.NoPath {
+			pattern, _ := pathrule.Parse(rule.Spec) // rules.Parse has parsed it
+			below = pattern.Below()
 			rule.Tool = map[rules.Access]string{rules.Read: "Read", rules.Write: "Edit"}[rule.Access()]
 			rule.Spec, err = path(rule.Spec)
 		}
@@ -84,6 +87,9 @@ func spell(list []policy.Rule, path func(string) (string, error)) ([]string, err
 			return nil, err
 		}
 		spelled = append(spelled, rule.String())
+		if below != "" {
+			spelled = append(spelled, rules.Rule{Tool: rule.Tool, Spec: below}.String())
+		}
 	}
 	return spelled, nil
 }

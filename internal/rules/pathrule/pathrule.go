@@ -228,6 +228,18 @@ func (p Pattern) String() string {
 	return prefix + strings.Join(names, "/")
 }
 
+// Below returns the exception that the CLI needs beside String to free what a directory holds, or "".
+// It reads dir/** as dir, and in a .gitignore an exception for a directory frees nothing in it.
+func (p Pattern) Below() string {
+	if !p.negated || !p.narrow.frees || len(p.names) == 0 || p.anchor == atHome || p.anchor == atRoot {
+		return ""
+	}
+	if p.anchor == relative && len(p.names) == 1 {
+		return "!**/" + p.names[0] + "/**/*"
+	}
+	return "!" + strings.Join(p.names, "/") + "/**/*"
+}
+
 // Negated reports whether the pattern is an exception, which only has meaning in a List.
 func (p Pattern) Negated() bool { return p.negated }
 
