@@ -41,8 +41,11 @@ The exit code is 1 if no sandbox can start. A warning does not change it.`,
 		if ctx.Err() != nil {
 			return exit(record.Interrupted.ExitCode(), context.Cause(ctx))
 		}
-		if err := printDiagnosis(findings, *asJSON); err != nil || !doctor.Healthy(findings) {
+		if err := printDiagnosis(findings, *asJSON); err != nil {
 			return exit(exitFailed, err)
+		}
+		if !doctor.Healthy(findings) {
+			return exit(exitFailed, nil)
 		}
 		return nil
 	}
@@ -56,9 +59,10 @@ func printDiagnosis(findings []doctor.Finding, asJSON bool) error {
 			Findings []doctor.Finding `json:"findings"`
 		}{1, findings})
 	}
+	indent := strings.Repeat(" ", 8+1+16+1) // as wide as the first two columns
 	var message strings.Builder
 	for _, f := range findings {
-		detail := strings.ReplaceAll(text.Block(f.Detail), "\n", fmt.Sprintf("\n%26s", ""))
+		detail := strings.ReplaceAll(text.Block(f.Detail), "\n", "\n"+indent)
 		fmt.Fprintf(&message, "%-8s %-16s %s\n", f.Status, f.Check, detail)
 	}
 	_, err := os.Stdout.WriteString(message.String())

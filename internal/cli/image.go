@@ -59,8 +59,12 @@ it from a Dockerfile. --base always takes the Dockerfile, and so needs Docker.`,
 			*engine = cmp.Or(*engine, "docker")
 		}
 		name := cmp.Or(*tag, images.Default)
-		return supplyImage(cmd.Context(), *engine, name, images.Open,
-			func(ctx context.Context, daemon *docker.Engine) error { return daemon.Build(ctx, *base, name, say) })
+		return getImage(cmd.Context(), *engine, name, func(ctx context.Context, daemon *docker.Engine) error {
+			if daemon != nil {
+				return daemon.Build(ctx, *base, name, say)
+			}
+			return closeImage(images.Open(ctx, name, say))
+		})
 	}
 	return cmd
 }
@@ -74,11 +78,16 @@ func imagePullCommand() *cobra.Command {
 	}
 	engine := addImageEngineFlag(cmd, "docker if a daemon answers")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		if args[0] == images.Default || strings.HasPrefix(args[0], "rootfs:") {
-			return fmt.Errorf("%s is in no registry: just give it to --image", args[0])
+		ref := args[0]
+		if ref == images.Default || strings.HasPrefix(ref, "rootfs:") {
+			return fmt.Errorf("%s is in no registry: just give it to --image", ref)
 		}
-		return supplyImage(cmd.Context(), *engine, args[0], images.Pull,
-			func(ctx context.Context, daemon *docker.Engine) error { return daemon.Pull(ctx, args[0], say) })
+		return getImage(cmd.Context(), *engine, ref, func(ctx context.Context, daemon *docker.Engine) error {
+			if daemon != nil {
+				return daemon.Pull(ctx, ref, say)
+			}
+			return closeImage(images.Pull(ctx, ref, say))
+		})
 	}
 	return cmd
 }
@@ -104,28 +113,25 @@ func addImageEngineFlag(cmd *cobra.Command, byDefault string) *string {
 	return cmd.Flags().String("engine", "", "`docker|oci` (default: "+byDefault+")")
 }
 
-// supplyImage has the engine that a run would use get an image, and prints its name.
-func supplyImage(ctx context.Context, engine, ref string,
-	unpack func(context.Context, string, func(string)) (*images.Image, error), load func(context.Context, *docker.Engine) error,
-) error {
+// getImage calls get for the engine that a run would use, and prints the image's name. For oci the daemon is nil.
+func getImage(ctx context.Context, engine, ref string, get func(context.Context, *docker.Engine) error) error {
 	daemon, err := engines.Daemon(ctx, engine)
 	if err != nil {
 		return err
 	}
-	err = doImageWork(ctx, func(ctx context.Context) error {
-		if daemon != nil {
-			return load(ctx, daemon)
-		}
-		image, err := unpack(ctx, ref, say)
-		if err != nil {
-			return err
-		}
-		return image.Close()
-	})
-	if err == nil {
-		fmt.Println(ref)
+	if err := doImageWork(ctx, func(ctx context.Context) error { return get(ctx, daemon) }); err != nil {
+		return err
 	}
-	return err
+	fmt.Println(ref)
+	return nil
+}
+
+// closeImage lets go of an image that was opened only to put it in the cache.
+func closeImage(image *images.Image, err error) error {
+	if err != nil {
+		return err
+	}
+	return image.Close()
 }
 
 // doImageWork lets work tidy up after Ctrl-C, and gives its error an exit code.

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"slices"
 	"strings"
 	"text/tabwriter"
 	"time"
@@ -58,23 +59,21 @@ func onCaches(cmd *cobra.Command, ifNone string,
 		if err != nil {
 			return err
 		}
-		return doImageWork(cmd.Context(), func(ctx context.Context) (err error) {
-			items := []images.Item{}
-			collect := func(more []images.Item, failure error) {
-				items, err = append(items, more...), errors.Join(err, failure)
-			}
+		return doImageWork(cmd.Context(), func(ctx context.Context) error {
+			// One cache may fail halfway. What was listed or removed until then is still printed.
+			var fromFiles, fromDaemon []images.Item
+			var filesErr, daemonErr error
 			if !strings.EqualFold(*engine, "docker") {
-				collect(inFiles())
+				fromFiles, filesErr = inFiles()
 			}
 			if daemon != nil {
-				collect(inDaemon(ctx, daemon))
+				fromDaemon, daemonErr = inDaemon(ctx, daemon)
 			}
+			items := slices.Concat(fromFiles, fromDaemon)
+			err := errors.Join(filesErr, daemonErr)
 			switch {
 			case *asJSON:
-				return errors.Join(err, json.NewEncoder(os.Stdout).Encode(struct {
-					Version int           `json:"version"`
-					Items   []images.Item `json:"items"`
-				}{1, items}))
+				return errors.Join(err, printItemsAsJSON(items))
 			case len(items) > 0:
 				return errors.Join(err, printItems(items))
 			case err == nil:
@@ -85,6 +84,16 @@ func onCaches(cmd *cobra.Command, ifNone string,
 	}
 }
 
+func printItemsAsJSON(items []images.Item) error {
+	if items == nil {
+		items = []images.Item{} // [] rather than null
+	}
+	return json.NewEncoder(os.Stdout).Encode(struct {
+		Version int           `json:"version"`
+		Items   []images.Item `json:"items"`
+	}{1, items})
+}
+
 func printItems(items []images.Item) error {
 	table := tabwriter.NewWriter(os.Stdout, 0, 0, 2, ' ', 0)
 	fmt.Fprintln(table, "KIND\tID\tSIZE\tAGE\tNAMES")
@@ -93,8 +102,10 @@ func printItems(items []images.Item) error {
 		if !strings.Contains(id, "-") {
 			id = fmt.Sprintf("%.12s", id)
 		}
-		fmt.Fprintf(table, "%s\t%s\t%s\t%s\t%s\n", item.Kind, text.Line(id), units.BytesSize(float64(item.Size)),
-			units.HumanDuration(time.Since(item.Created)), text.Line(strings.Join(item.Names, ", ")))
+		size := units.BytesSize(float64(item.Size))
+		age := units.HumanDuration(time.Since(item.Created))
+		names := strings.Join(item.Names, ", ")
+		fmt.Fprintf(table, "%s\t%s\t%s\t%s\t%s\n", item.Kind, text.Line(id), size, age, text.Line(names))
 	}
 	return table.Flush()
 }

@@ -26,14 +26,15 @@ func Registries(ctx context.Context) func(tool string) []string {
 		cmd := exec.CommandContext(ctx, query[0], query[1:]...)
 		// In the project, its own .npmrc would pick the hosts and its go.mod the toolchain.
 		cmd.Dir = "/"
-		setting, _ := cmd.Output()
+		setting, _ := cmd.Output() // without the tool, the policy asks the user for the hosts
 		return hostsIn(string(setting))
 	}
 }
 
 // hostsIn keeps only the host of each URL: the rest may hold a password.
 func hostsIn(setting string) (hosts []string) {
-	for _, item := range strings.FieldsFunc(setting, func(r rune) bool { return strings.ContainsRune(",| \r\n", r) }) {
+	isSeparator := func(r rune) bool { return strings.ContainsRune(",| \r\n", r) }
+	for _, item := range strings.FieldsFunc(setting, isSeparator) {
 		address, err := url.Parse(item)
 		if err != nil || slices.Contains(hosts, address.Host) {
 			continue

@@ -14,7 +14,7 @@ import (
 //go:embed policy.yaml.tmpl
 var source string
 
-var layout = template.Must(template.New("policy").Parse(source))
+var policyTemplate = template.Must(template.New("policy").Parse(source))
 
 // project is what the template needs. Whatever it takes from the project's files
 // has passed a pattern, so a file's name or content cannot write a rule.
@@ -35,12 +35,13 @@ func Policy(files fs.FS, registries func(tool string) []string) string {
 		p.Hosts = registries(p.Tool)
 	}
 	var text strings.Builder
-	if err := layout.Execute(&text, p); err != nil {
+	if err := policyTemplate.Execute(&text, p); err != nil {
 		panic(err) // The template and its data are ours.
 	}
 	return text.String()
 }
 
+// tree is the project's files, with the questions that detect asks of them.
 type tree struct{ fs.FS }
 
 // existing returns those of the names that exist.
@@ -83,8 +84,12 @@ func detect(t tree) project {
 	case t.has("package.json"):
 		p = nodeProject(t)
 	case t.has("Cargo.toml"):
-		p = project{Image: "rust:1", Tool: "cargo", Setup: "CARGO_HOME=~/.cargo cargo fetch"}
-		p.Gate = "CARGO_HOME=~/.cargo cargo test --offline"
+		p = project{
+			Image: "rust:1",
+			Tool:  "cargo",
+			Setup: "CARGO_HOME=~/.cargo cargo fetch",
+			Gate:  "CARGO_HOME=~/.cargo cargo test --offline",
+		}
 	case t.has("pyproject.toml", "setup.py", "requirements.txt", "*.py", "tests/*.py", "test/*.py"):
 		p = pythonProject(t)
 	}
@@ -105,7 +110,8 @@ func goProject(t tree) project {
 		p.Image = "golang:" + version
 	}
 	if t.has("go.sum") && !t.has("vendor") {
-		p.Tool, p.Setup = "go", "go mod download"
+		p.Tool = "go"
+		p.Setup = "go mod download"
 	}
 	return p
 }
@@ -149,12 +155,13 @@ func pythonProject(t tree) project {
 	if runner == "pytest" {
 		install = append(install, runner)
 	}
-	p, python := project{Tool: "pip"}, "python3"
+	p := project{Tool: "pip"}
 	for _, pattern := range []string{"test_*.py", "*_test.py"} {
 		if t.has(pattern) {
 			p.Tests = append(p.Tests, "/"+pattern)
 		}
 	}
+	python := "python3"
 	if len(install) > 0 {
 		python = "~/venv/bin/python"
 		p.Setup = "python3 -m venv ~/venv && " + python + " -m pip install " + strings.Join(install, " ")
@@ -178,8 +185,9 @@ func pythonRunner(t tree) string {
 		if dir != "" {
 			missed = append(missed, t.glob(dir+"*/test*.py")...)
 		}
+		const pytestStyle = `(?m)^(?:(?:async )?def test|class Test\w*:|(?:import|from) pytest)`
 		switch {
-		case len(missed) > 0 || t.find(`(?m)^(?:(?:async )?def test|class Test\w*:|(?:import|from) pytest)`, files...) != "":
+		case len(missed) > 0 || t.find(pytestStyle, files...) != "":
 			return "pytest"
 		case len(files) > 0 && dir != "":
 			return "unittest discover -s " + path.Clean(dir)

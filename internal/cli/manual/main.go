@@ -19,12 +19,14 @@ import (
 )
 
 func main() {
-	err := errors.New("usage: manual reference FILE | manual release DIR")
+	var err error
 	switch args := os.Args[1:]; {
 	case len(args) == 2 && args[0] == "reference":
 		err = os.WriteFile(args[1], []byte(reference(cli.Root())), 0o644)
 	case len(args) == 2 && args[0] == "release":
 		err = release(cli.Root(), args[1])
+	default:
+		err = errors.New("usage: manual reference FILE | manual release DIR")
 	}
 	if err != nil {
 		log.Fatal(err)
@@ -36,7 +38,8 @@ func visible(parent *cobra.Command) []*cobra.Command {
 	var all []*cobra.Command
 	for _, cmd := range parent.Commands() {
 		if cmd.IsAvailableCommand() {
-			all = append(append(all, cmd), visible(cmd)...)
+			all = append(all, cmd)
+			all = append(all, visible(cmd)...)
 		}
 	}
 	return all
@@ -75,7 +78,8 @@ func paragraphs(texts []string) string {
 }
 
 func release(root *cobra.Command, dir string) error {
-	man, completions := filepath.Join(dir, "man", "man1"), filepath.Join(dir, "completions")
+	man := filepath.Join(dir, "man", "man1")
+	completions := filepath.Join(dir, "completions")
 	if err := errors.Join(os.MkdirAll(man, 0o755), os.MkdirAll(completions, 0o755)); err != nil {
 		return err
 	}
