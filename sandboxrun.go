@@ -22,7 +22,6 @@ import (
 	"errors"
 	"fmt"
 
-	"github.com/sandboxrun/sandboxrun/internal/claude"
 	"github.com/sandboxrun/sandboxrun/internal/hooks"
 	"github.com/sandboxrun/sandboxrun/internal/record"
 	"github.com/sandboxrun/sandboxrun/internal/run"
@@ -137,7 +136,7 @@ func (t Task) config(ctx context.Context) (config agent.Config, err error) {
 }
 
 func (t Task) approve(ctx context.Context, request hooks.Request) hooks.Answer {
-	if err := t.Approver(ctx, Call{request.Tool, claude.Subject(request.Input), request.Input}); err != nil {
+	if err := t.Approver(ctx, Call{request.Tool, request.Subject, request.Input}); err != nil {
 		return hooks.Answer{Reason: err.Error()}
 	}
 	return hooks.Answer{Allow: true}

@@ -10,6 +10,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/sandboxrun/sandboxrun/internal/rules"
 	"github.com/sandboxrun/sandboxrun/policy"
 )
 
@@ -35,8 +36,8 @@ func TestSettingsSpellRulesAsTheCLIHeedsThem(t *testing.T) {
 func TestEmptyToolListMeansNoTools(t *testing.T) {
 	assert.Contains(t, Args(&policy.Policy{Agent: policy.Agent{Tools: []string{}}}, ""), "--tools=")
 	assert.NotContains(t, strings.Join(Args(&policy.Policy{}, ""), " "), "--tools")
-	assert.False(t, Offered([]string{}, "Bash"))
-	assert.True(t, Offered([]string{"task"}, "Agent"))
+	assert.False(t, rules.Offered([]string{}, "Bash"))
+	assert.True(t, rules.Offered([]string{"task"}, "Agent"))
 }
 
 func TestPolicyOverridesOnlyOurDefaults(t *testing.T) {
@@ -68,7 +69,7 @@ func TestSchemaIsCutDownToDraft7(t *testing.T) {
 func TestSchema(t *testing.T) {
 	schema, err := loadSchema(t, "\uFEFF{\r\n\"type\": \"object\", \"required\": [\"n\"]}\r\n")
 	require.NoError(t, err)
-	assert.Equal(t, `--json-schema={"type":"object","required":["n"]}`, schema.Arg)
+	assert.Equal(t, `--json-schema={"type":"object","required":["n"]}`, schema.arg)
 	require.NoError(t, schema.Check([]byte(`{"n":1}`)))
 	require.ErrorContains(t, schema.Check([]byte(`{}`)), "missing property 'n'")
 	require.ErrorContains(t, schema.Check(nil), "no structured output")

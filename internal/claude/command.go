@@ -1,5 +1,6 @@
 // Package claude holds what we know of the Claude Code CLI: its arguments,
-// variables and settings, and the JSON of its messages and hooks. It starts nothing.
+// variables and settings, and the JSON of its messages and hooks, which it
+// translates to and from the types of package hooks. It starts nothing.
 package claude
 
 import (
@@ -8,6 +9,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/sandboxrun/sandboxrun/internal/rules"
 	"github.com/sandboxrun/sandboxrun/policy"
 )
 
@@ -28,12 +30,44 @@ func Args(p *policy.Policy, mode policy.Mode) []string {
 		}
 	}
 	a := p.Agent
+	var tools []string
+	for _, tool := range a.Tools {
+		tools = append(tools, rules.CanonicalTool(tool))
+	}
 	add("--permission-mode", string(mode), mode != "")
 	add("--model", a.Model, a.Model != "")
-	add("--tools", strings.Join(toolNames(a.Tools), ","), a.Tools != nil)
+	add("--tools", strings.Join(tools, ","), a.Tools != nil)
 	add("--max-turns", strconv.Itoa(a.MaxTurns), a.MaxTurns > 0)
 	add("--max-budget-usd", strconv.FormatFloat(a.MaxBudgetUSD, 'f', -1, 64), a.MaxBudgetUSD > 0)
 	add("--mcp-config", mcpConfig(a.MCPServers), len(a.MCPServers) > 0)
+	return args
+}
+
+// Extras is what a start may ask for beside the policy.
+type Extras struct {
+	// Instructions is a file in the sandbox to add to the system prompt.
+	Instructions string
+	Schema       *Schema
+	// Resume is the id of a conversation that lies in Conversations.
+	Resume string
+	// Pieces asks for the agent's text as it arrives.
+	Pieces bool
+}
+
+// Args returns their arguments.
+func (e Extras) Args() (args []string) {
+	if e.Instructions != "" {
+		args = append(args, "--append-system-prompt-file="+e.Instructions)
+	}
+	if e.Schema != nil {
+		args = append(args, e.Schema.arg)
+	}
+	if e.Resume != "" {
+		args = append(args, "--resume="+e.Resume)
+	}
+	if e.Pieces {
+		args = append(args, "--include-partial-messages")
+	}
 	return args
 }
 

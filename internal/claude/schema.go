@@ -22,8 +22,8 @@ const maxSchemaDepth = 64
 
 // Schema is the JSON Schema of structured output.
 type Schema struct {
-	// Arg is the CLI's argument for it.
-	Arg      string
+	// arg is the CLI's argument for it.
+	arg      string
 	compiled *jsonschema.Schema
 }
 

@@ -63,7 +63,7 @@ func Settings(p *policy.Policy, shim []string, events []policy.Event) ([]byte, e
 	if s.Permissions.Allow, err = spell(p.Permissions.Allow, allowPath); err != nil {
 		return nil, err
 	}
-	s.Permissions.Deny = append(s.Permissions.Deny, "EnterWorktree") // see MakesWorktree
+	s.Permissions.Deny = append(s.Permissions.Deny, "EnterWorktree") // see noWorktree
 	if !slices.Contains(p.Network.ServerTools, "web_search") {
 		s.Permissions.Deny = append(s.Permissions.Deny, "WebSearch") // the gateway would refuse each search
 	}

@@ -14,11 +14,13 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/sandboxrun/sandboxrun/images"
+	"github.com/sandboxrun/sandboxrun/internal/claude/caller"
 	"github.com/sandboxrun/sandboxrun/internal/claude/conversation"
 	"github.com/sandboxrun/sandboxrun/internal/record"
 	"github.com/sandboxrun/sandboxrun/internal/run"
-	"github.com/sandboxrun/sandboxrun/internal/run/caller"
+	"github.com/sandboxrun/sandboxrun/internal/run/agent"
 	"github.com/sandboxrun/sandboxrun/internal/run/lint"
+	"github.com/sandboxrun/sandboxrun/internal/run/terminal"
 	"github.com/sandboxrun/sandboxrun/policy"
 	"github.com/sandboxrun/sandboxrun/sandbox"
 )
@@ -47,7 +49,7 @@ is default, in which the CLI asks before it acts.`,
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		err := runClaude(cmd.Context(), flags, *shim, args)
 		if _, ran := errors.AsType[*exitError](err); err != nil && !ran && caller.FromSDK(args) {
-			caller.Refuse(err)
+			caller.Refuse(os.Stdin, os.Stdout, err)
 		}
 		return err
 	}
@@ -65,7 +67,7 @@ func runClaude(ctx context.Context, flags *sandboxFlags, shim string, args []str
 	}
 	places := slices.Compact([]string{resolved, workdir})
 	// What the arguments resume adds to the policy, against which they are then read again.
-	asked, err := caller.Parse(args, &policy.Policy{}, places)
+	asked, err := caller.Parse(args, &policy.Policy{}, places, terminal.Present())
 	if err != nil {
 		return err
 	}
@@ -83,7 +85,7 @@ func runClaude(ctx context.Context, flags *sandboxFlags, shim string, args []str
 	}
 	config.Shelf = shelf
 	p := config.Options.Policy
-	request, err := caller.Parse(args, p, places)
+	request, err := caller.Parse(args, p, places, terminal.Present())
 	switch {
 	case err != nil:
 		return err
@@ -103,11 +105,11 @@ func runClaude(ctx context.Context, flags *sandboxFlags, shim string, args []str
 	for _, note := range request.Notes {
 		warn(note)
 	}
-	j, err := request.Run(run.OnSignals(ctx), config)
+	j, err := agent.RunFor(run.OnSignals(ctx), config, request)
 	if j == nil {
 		return err
 	}
-	return endClaude(j, config.Options, request.Interactive(), err)
+	return endClaude(j, config.Options, request.Interactive, err)
 }
 
 // ownPrograms returns the files that an SDK's next query runs on the host.
@@ -128,7 +130,7 @@ func chooseConversation(request *caller.Request, shelf conversation.Shelf, flags
 	}
 	kept := shelf.List()
 	switch {
-	case len(kept) == 0 && request.Resume == nil && !request.Interactive():
+	case len(kept) == 0 && request.Resume == nil && !request.Interactive:
 		return nil, nil // as the CLI does, start a new one
 	case len(kept) == 0:
 		return nil, fmt.Errorf("no conversation has been kept for %s: leave out --continue and --resume", flags.workdir)

@@ -7,7 +7,6 @@ import (
 	"encoding/json"
 	"fmt"
 
-	"github.com/sandboxrun/sandboxrun/internal/claude"
 	"github.com/sandboxrun/sandboxrun/internal/record"
 	"github.com/sandboxrun/sandboxrun/internal/text"
 )
@@ -34,6 +33,8 @@ type Request struct {
 	// Rule is the ask rule that matched, or "" if the mode or a hook asks.
 	Rule   string `json:"rule,omitempty"`
 	Reason string `json:"reason"`
+	// Subject is that of the Call.
+	Subject string `json:"-"`
 }
 
 // Answer settles a Request. The zero Answer denies.
@@ -61,26 +62,30 @@ func (h *Hooks) approver() Approver {
 
 // approve answers the question in asked: by a PermissionRequest hook if one
 // decides, else by the approver. It has no opinion if the CLI is to ask.
-func (h *Hooks) approve(ctx context.Context, e event, asked ruling) ruling {
+func (h *Hooks) approve(ctx context.Context, e Event, asked Ruling) Ruling {
 	r := h.runCustom(ctx, e)
-	if e = h.recheck(&r, e); r.decision == record.Allow || r.decision == record.Deny {
+	e = h.judgeRewritten(&r, e)
+	if r.Decision == record.Allow || r.denies() {
 		return r
 	}
-	r.decision = ""
+	r.Decision = ""
 	approver := h.approver()
 	if approver == nil && h.Attended {
 		return r
 	}
 	answer := deny(bySandboxrun, NoApprover)
 	if approver != nil {
-		answer = h.ask(ctx, approver, Request{e.Tool, e.Input, e.ToolUseID, e.Cwd, e.Mode, e.AgentType, asked.rule, asked.reason})
+		answer = h.ask(ctx, approver, Request{
+			Tool: e.Tool, Input: e.Input, ToolUseID: e.ID, Cwd: e.Cwd, Mode: string(e.Mode), Subagent: e.Subagent,
+			Rule: asked.rule, Reason: asked.Reason, Subject: e.Subject,
+		})
 	}
 	answer.rule = asked.rule
-	r.add(answer)
+	r.Add(answer)
 	return r
 }
 
-func (h *Hooks) ask(ctx context.Context, approver Approver, request Request) ruling {
+func (h *Hooks) ask(ctx context.Context, approver Approver, request Request) Ruling {
 	silence := deny(byApprover, "This call needs approval, and no answer came in time. "+goOn)
 	select {
 	case h.approvals.turn <- struct{}{}:
@@ -90,7 +95,7 @@ func (h *Hooks) ask(ctx context.Context, approver Approver, request Request) rul
 	}
 	key := request.Tool + "\x00" + memoryKey(request)
 	if h.approvals.remembered[key] {
-		return ruling{decision: record.Allow, by: byApprover, reason: "Approved earlier in this run."}
+		return allow(byApprover, "Approved earlier in this run.")
 	}
 
 	ctx, cancel := context.WithTimeout(ctx, h.Policy.Permissions.Approver.Wait())
@@ -110,14 +115,14 @@ func (h *Hooks) ask(ctx context.Context, approver Approver, request Request) rul
 	case answer.Remember:
 		h.approvals.remembered[key] = true
 	}
-	return ruling{decision: record.Allow, by: byApprover, reason: answer.Reason}
+	return allow(byApprover, answer.Reason)
 }
 
 // memoryKey leaves out what differs between calls that a person takes as the same.
 func memoryKey(request Request) string {
 	switch request.Tool {
 	case "Bash", "Read", "Edit", "Write", "NotebookEdit", "WebFetch":
-		return request.Cwd + "\x00" + claude.Subject(request.Input)
+		return request.Cwd + "\x00" + request.Subject
 	}
 	return string(request.Input)
 }

@@ -26,7 +26,7 @@ type asyncHooks struct {
 	kill map[chan struct{}]context.CancelCauseFunc
 }
 
-func (h *Hooks) startAsync(c *custom, e event) {
+func (h *Hooks) startAsync(c *custom, e Event) {
 	a := &h.async
 	a.mu.Lock()
 	defer a.mu.Unlock()

@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"cmp"
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"regexp"
@@ -12,8 +11,8 @@ import (
 	"strings"
 	"time"
 
-	"github.com/sandboxrun/sandboxrun/internal/claude"
 	"github.com/sandboxrun/sandboxrun/internal/record"
+	"github.com/sandboxrun/sandboxrun/internal/rules"
 	"github.com/sandboxrun/sandboxrun/internal/rules/pathrule"
 	"github.com/sandboxrun/sandboxrun/internal/text"
 	"github.com/sandboxrun/sandboxrun/policy"
@@ -29,124 +28,100 @@ type custom struct {
 	matcher *regexp.Regexp
 }
 
-func (c *custom) matches(in claude.HookInput) bool {
-	if string(c.Event) != in.Event {
+func (c *custom) matches(e Event) bool {
+	if c.Event != e.Name {
 		return false
 	}
 	switch c.Event {
 	case policy.Stop, policy.UserPromptSubmit:
 		return true
 	case policy.SubagentStop:
-		return c.matcher.MatchString(in.AgentType)
+		return c.matcher.MatchString(e.Subagent)
 	case policy.PreCompact:
-		return c.matcher.MatchString(in.Trigger)
+		return c.matcher.MatchString(e.Trigger)
 	default:
-		// Monitor runs commands too, and the CLI counts it as Bash.
-		return slices.ContainsFunc(claude.Names(in.Tool), c.matcher.MatchString) ||
-			in.Tool == "Monitor" && c.matcher.MatchString("Bash")
+		// The CLI counts each tool that runs commands as Bash.
+		return slices.ContainsFunc(rules.ToolNames(e.Tool), c.matcher.MatchString) || e.IsCommand() && c.matcher.MatchString("Bash")
 	}
 }
 
 // runCustom runs the event's hooks in the policy's order, until one denies. Each
 // sees the input or the result as the one before it left it.
-func (h *Hooks) runCustom(ctx context.Context, e event) (r ruling) {
+func (h *Hooks) runCustom(ctx context.Context, e Event) (r Ruling) {
 	for _, c := range h.custom {
 		switch {
-		case !c.matches(e.HookInput):
+		case !c.matches(e):
 		case c.Async:
 			h.startAsync(c, e)
-		case r.decision != record.Deny:
+		case !r.denies():
 			next := h.runOne(ctx, c, e)
-			if next.input != nil {
-				e = e.withInput(next.input)
+			if next.Rewritten != nil {
+				e.Call = *next.Rewritten
 			}
-			if next.toolOutput != nil {
-				e = e.with("tool_response", next.toolOutput)
+			if next.Replacement != nil && next.Replacement.Result != nil {
+				e.Result = next.Replacement.Result
 			}
-			r.add(next)
+			r.Add(next)
 		}
 	}
 	return r
 }
 
-func (h *Hooks) runOne(ctx context.Context, c *custom, e event) ruling {
+// Try runs one of the policy's custom hooks on a made-up event, for a rehearsal
+// that cannot bring the CLI there. The outcome is in the audit.
+func (h *Hooks) Try(ctx context.Context, index int, e Event) { h.runOne(ctx, h.custom[index], e) }
+
+func (h *Hooks) runOne(ctx context.Context, c *custom, e Event) Ruling {
 	start := time.Now()
 	r, err := h.execute(ctx, c, e)
 	if err != nil {
 		r = deny(byHook, fmt.Sprintf("The %s hook %s failed, and a hook that fails blocks: %v", c.Event, c.key, err))
 		if c.Async {
-			r.reason = fmt.Sprintf("The async %s hook %s failed: %v", c.Event, c.key, err)
+			r.Reason = fmt.Sprintf("The async %s hook %s failed: %v", c.Event, c.key, err)
 		}
-		r.broken = true
+		r.failed = true
 	}
-	if r.decision == record.Deny {
-		r.rule, r.reason = c.key, cmp.Or(r.reason, fmt.Sprintf("The %s hook %s blocked this.", c.Event, c.key))
+	r.by = byHook
+	if r.denies() {
+		r.rule = c.key
+		r.Reason = cmp.Or(r.Reason, fmt.Sprintf("The %s hook %s blocked this.", c.Event, c.key))
 	}
 	h.Audit(record.Event{
-		Kind: record.KindHook, Rule: c.key, Text: string(c.Event), Input: c.Run, Tool: e.Tool, ToolUseID: e.ToolUseID,
-		Decision: r.decision, Reason: r.reason, Failed: r.broken, DurationMS: time.Since(start).Milliseconds(),
+		Kind: record.KindHook, Rule: c.key, Text: string(c.Event), Input: c.Run, Tool: e.Tool, ToolUseID: e.ID,
+		Decision: r.Decision, Reason: r.Reason, Failed: r.failed, DurationMS: time.Since(start).Milliseconds(),
 	})
 	return r
 }
 
-func (h *Hooks) execute(ctx context.Context, c *custom, e event) (ruling, error) {
+func (h *Hooks) execute(ctx context.Context, c *custom, e Event) (Ruling, error) {
 	ctx, cancel := context.WithTimeout(ctx, c.Wait())
 	defer cancel()
-	stdout := text.NewHead(maxEvent + 1)
+	stdout := text.NewHead(MaxEvent + 1)
 	var stderr text.Tail
-	command := Command{Stdin: bytes.NewReader(e.raw), Stdout: stdout, Stderr: &stderr}
+	command := Command{Stdin: bytes.NewReader(h.Format.WriteEvent(e)), Stdout: stdout, Stderr: &stderr}
 	run := h.host.run
 	if c.Where != policy.OnHost {
-		run, command.Env = h.inSandbox, []string{"CLAUDE_PROJECT_DIR=" + pathrule.Workdir}
+		run = h.inSandbox
+		command.Env = []string{"CLAUDE_PROJECT_DIR=" + pathrule.Workdir}
 	}
 	code, err := run(ctx, c.line, command)
 	switch {
 	case errors.Is(ctx.Err(), context.DeadlineExceeded):
-		return ruling{}, fmt.Errorf("no answer within %s", c.Wait())
+		return Ruling{}, fmt.Errorf("no answer within %s", c.Wait())
 	case err != nil:
-		return ruling{}, cmp.Or(context.Cause(ctx), err)
-	case len(stdout.Bytes()) > maxEvent:
-		return ruling{}, fmt.Errorf("it printed more than %d MiB", maxEvent>>20)
+		return Ruling{}, cmp.Or(context.Cause(ctx), err)
+	case len(stdout.Bytes()) > MaxEvent:
+		return Ruling{}, fmt.Errorf("it printed more than %d MiB", MaxEvent>>20)
 	}
 
-	r, err := parseAnswer(stdout.Bytes(), c.Event)
+	r, err := h.Format.ReadAnswer(e, stdout.Bytes())
 	switch {
 	case code == 0:
 		return r, err
-	case r.decision == record.Deny:
+	case r.denies():
 		return r, nil
 	case code == 2:
 		return deny(byHook, stderr.Text(h.Redactor.Text)), nil
 	}
-	return ruling{}, errors.New(strings.TrimSpace(fmt.Sprintf("exit code %d. %s", code, stderr.Text(h.Redactor.Text))))
-}
-
-// looksLikeJSON finds an object at the start of a line, or a decision anywhere.
-var looksLikeJSON = regexp.MustCompile(`(?m)^\s*\{|"(decision|permissionDecision|hookSpecificOutput)"`)
-
-// parseAnswer takes plain text as the CLI does. But the CLI also takes broken
-// JSON as plain text, and so loses a denial that was cut short.
-func parseAnswer(stdout []byte, event policy.Event) (ruling, error) {
-	stdout = bytes.TrimSpace(bytes.TrimPrefix(stdout, []byte("\uFEFF")))
-	if !looksLikeJSON.Match(stdout) || event == policy.UserPromptSubmit && stdout[0] != '{' {
-		if event == policy.UserPromptSubmit {
-			return ruling{context: nonEmpty(string(stdout))}, nil
-		}
-		return ruling{}, nil
-	}
-	var out struct {
-		claude.HookOutput
-		Misplaced string `json:"permissionDecision"`
-	}
-	if err := json.Unmarshal(stdout, &out); err != nil {
-		return ruling{}, fmt.Errorf("it printed broken JSON: %w", err)
-	}
-	if out.Misplaced != "" {
-		return ruling{}, errors.New("permissionDecision belongs inside hookSpecificOutput")
-	}
-	r, ok := rulingOf(out.HookOutput)
-	if !ok {
-		return ruling{}, errors.New("its JSON holds an unknown decision, or an updatedInput that is no object")
-	}
-	return r, nil
+	return Ruling{}, errors.New(strings.TrimSpace(fmt.Sprintf("exit code %d. %s", code, stderr.Text(h.Redactor.Text))))
 }

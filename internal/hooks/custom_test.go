@@ -1,4 +1,4 @@
-package hooks
+package hooks_test
 
 import (
 	"os"
@@ -11,6 +11,7 @@ import (
 
 	"github.com/sandboxrun/sandboxrun/internal/claude"
 	"github.com/sandboxrun/sandboxrun/internal/disk"
+	"github.com/sandboxrun/sandboxrun/internal/hooks"
 	"github.com/sandboxrun/sandboxrun/internal/record"
 	"github.com/sandboxrun/sandboxrun/policy"
 )
@@ -60,13 +61,13 @@ func TestEveryEventBlocksWhenItsHookFails(t *testing.T) {
 		r := newRig(t, withHooks(policy.Hook{Event: name, Run: "exit 1"}))
 		assert.Equal(t, claude.Block, r.event(name).Decision, name)
 	}
-	r := newRig(t, withHooks(policy.Hook{Event: policy.PermissionRequest, Run: "exit 1"}), approving(Answer{Allow: true}, nil))
+	r := newRig(t, withHooks(policy.Hook{Event: policy.PermissionRequest, Run: "exit 1"}), approving(hooks.Answer{Allow: true}, nil))
 	assert.Equal(t, claude.Deny, r.bash(policy.PermissionRequest, "ls").Answer.Behavior)
 }
 
 func TestBrokenStopHookFailsTheRunWithoutLooping(t *testing.T) {
 	r := newRig(t, withHooks(policy.Hook{Event: policy.Stop, Run: "exit 1"}))
-	for range maxBrokenStops {
+	for range hooks.MaxFailedStops {
 		assert.Equal(t, claude.Block, r.event(policy.Stop).Decision)
 	}
 	assert.Empty(t, r.event(policy.Stop).Decision)
@@ -86,7 +87,7 @@ func TestMatchers(t *testing.T) {
 		r := newRig(t, withHooks(policy.Hook{Event: policy.PreToolUse, Matcher: matcher, Run: "true"}))
 		var got []string
 		for _, tool := range []string{"Bash", "Edit", "NotebookEdit", "Agent", "mcp__db__query"} {
-			if r.custom[0].matches(claude.HookInput{Event: string(policy.PreToolUse), Tool: tool}) {
+			if r.FirstMatches(claude.HookInput{Event: string(policy.PreToolUse), Tool: tool}.AsEvent()) {
 				got = append(got, tool)
 			}
 		}
@@ -120,17 +121,17 @@ func TestAsyncHookHoldsNothingUp(t *testing.T) {
 
 func TestAsyncHooksAreKilledAfterAMoment(t *testing.T) {
 	t.Parallel()
-	var hooks []policy.Hook
+	var custom []policy.Hook
 	for _, where := range []policy.Place{policy.InSandbox, policy.OnHost} {
-		hooks = append(hooks, policy.Hook{Event: policy.Stop, Async: true, Where: where, Run: "sleep 50 & sleep 50"})
+		custom = append(custom, policy.Hook{Event: policy.Stop, Async: true, Where: where, Run: "sleep 50 & sleep 50"})
 	}
-	events := make(chan record.Event, len(hooks))
-	r := newRig(t, withHooks(hooks...), func(c *Config) { c.Audit = func(e record.Event) { events <- e } })
+	events := make(chan record.Event, len(custom))
+	r := newRig(t, withHooks(custom...), func(c *hooks.Config) { c.Audit = func(e record.Event) { events <- e } })
 	r.event(policy.Stop)
 	start := time.Now()
 	r.Drain()
 	assert.Less(t, time.Since(start), 25*time.Second)
-	require.Len(t, events, len(hooks))
+	require.Len(t, events, len(custom))
 	assert.Contains(t, (<-events).Reason, "still running")
 }
 
@@ -147,15 +148,15 @@ func TestHostCommandInTheWorkdirIsRefused(t *testing.T) {
 	} {
 		p := withHooks(policy.Hook{Event: policy.Stop, Where: policy.OnHost, Run: run})
 		p.File = filepath.Join(workdir, "policy.yaml")
-		_, err := New(Config{Policy: &p, Workdir: workdir})
+		_, err := hooks.New(hooks.Config{Policy: &p, Workdir: workdir})
 		assert.ErrorContains(t, err, "where the agent can write", run)
 
 		p.Hooks.Custom, p.Permissions.Approver.Run = nil, run
-		_, err = New(Config{Policy: &p, Workdir: workdir})
+		_, err = hooks.New(hooks.Config{Policy: &p, Workdir: workdir})
 		assert.ErrorContains(t, err, "permissions.approver", run)
 
 		p.Workdir.Copy = true
-		_, err = New(Config{Policy: &p, Workdir: workdir})
+		_, err = hooks.New(hooks.Config{Policy: &p, Workdir: workdir})
 		assert.NoError(t, err, run)
 	}
 }
@@ -166,7 +167,7 @@ func TestHostCommandCannotReachTheWorkdirFromThePolicy(t *testing.T) {
 	check := func(run string) error {
 		p := withHooks(policy.Hook{Event: policy.Stop, Where: policy.OnHost, Run: run})
 		p.File = filepath.Join(parent, "policy.yaml")
-		_, err := New(Config{Policy: &p, Workdir: workdir})
+		_, err := hooks.New(hooks.Config{Policy: &p, Workdir: workdir})
 		return err
 	}
 	for _, run := range []string{
@@ -188,11 +189,11 @@ func TestHostHookRunsOutsideTheWorkdir(t *testing.T) {
 	p := withHooks(policy.Hook{Event: policy.UserPromptSubmit, Where: policy.OnHost, Run: "env pwd"})
 	p.File = filepath.Join(workdir, "policy.yaml")
 
-	r := newRig(t, p, func(c *Config) { c.Workdir = workdir })
+	r := newRig(t, p, func(c *hooks.Config) { c.Workdir = workdir })
 	assert.Contains(t, r.event(policy.UserPromptSubmit).Specific.Context, disk.TempPrefix)
 
 	t.Setenv("TMPDIR", filepath.Join(workdir, "bin"))
-	_, err := New(Config{Policy: &p, Workdir: workdir})
+	_, err := hooks.New(hooks.Config{Policy: &p, Workdir: workdir})
 	assert.ErrorContains(t, err, "TMPDIR")
 }
 
@@ -206,31 +207,31 @@ func TestScriptsOfSandboxHooksAreRelativeToThePolicy(t *testing.T) {
 		writeFile(t, dir, "my check.sh", "")
 		writeFile(t, dir, "log", "")
 		p.File = filepath.Join(dir, "policy.yaml")
-		h, err := New(Config{Policy: &p, Workdir: workdir})
+		h, err := hooks.New(hooks.Config{Policy: &p, Workdir: workdir})
 		require.NoError(t, err)
-		assert.Equal(t, want, h.custom[0].line)
+		assert.Equal(t, want, h.FirstLine())
 		assert.Equal(t, dir == outside, len(h.Scripts()) == 1)
 	}
 }
 
 func TestNamesThatAHookLooksOutForStayAsWritten(t *testing.T) {
 	workdir, outside := t.TempDir(), t.TempDir()
-	locate := func(dir, run string) *Hooks {
+	locate := func(dir, run string) *hooks.Hooks {
 		writeFile(t, dir, "go.sum", "")
 		writeFile(t, dir, ".env", "")
 		p := withHooks(policy.Hook{Event: policy.PreToolUse, Run: run})
 		p.File, p.Permissions.Deny = filepath.Join(dir, "policy.yaml"), []policy.Rule{{Rule: "Read(.env)"}}
-		h, err := New(Config{Policy: &p, Workdir: workdir})
+		h, err := hooks.New(hooks.Config{Policy: &p, Workdir: workdir})
 		require.NoError(t, err)
 		return h
 	}
 	for _, run := range []string{
 		"! grep -q go.sum", "grep -e a -e 'go.sum'", `[ "$f" != go.sum ]`, "echo go.sum is closed", "guard .env",
 	} {
-		assert.Equal(t, run, locate(outside, run).custom[0].line)
+		assert.Equal(t, run, locate(outside, run).FirstLine())
 	}
 	for _, run := range []string{"grep -qf go.sum", `grep -q "$f" go.sum`, "[ -s go.sum ]", "guard go.sum", "guard ./.env"} {
 		assert.Len(t, locate(outside, run).Scripts(), 1, run)
-		assert.Equal(t, run, locate(workdir, run).custom[0].line)
+		assert.Equal(t, run, locate(workdir, run).FirstLine())
 	}
 }

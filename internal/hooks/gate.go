@@ -6,29 +6,33 @@ import (
 	"sync"
 	"time"
 
-	"github.com/sandboxrun/sandboxrun/internal/claude"
 	"github.com/sandboxrun/sandboxrun/internal/record"
 	"github.com/sandboxrun/sandboxrun/internal/text"
 	"github.com/sandboxrun/sandboxrun/policy"
 )
 
-// maxBrokenStops is how often a Stop hook that fails sends the agent back. The
+// maxFailedStops is how often a Stop hook that fails sends the agent back. The
 // agent can seldom mend it, and each turn costs money.
-const maxBrokenStops = 2
+const maxFailedStops = 2
 
 // stopState is what has happened at the agent's attempts to stop.
 type stopState struct {
 	// checking is held while the gate and the Stop hooks run.
 	checking sync.Mutex
 
-	mu               sync.Mutex
-	sentBack, broken int
-	gateRuns         int
-	// handedIn: the checks have just passed for the structured output.
-	handedIn  bool
-	objection string
-	// paused: the agent has only stopped until a workflow wakes it.
-	paused bool
+	mu       sync.Mutex
+	gateRuns int
+	promptState
+}
+
+// promptState starts anew with each prompt.
+type promptState struct {
+	retries     int
+	failedStops int
+	// outputChecked says that the checks have just passed for the structured output.
+	outputChecked bool
+	objection     string
+	paused        bool
 }
 
 func (s *stopState) change(change func()) {
@@ -37,110 +41,86 @@ func (s *stopState) change(change func()) {
 	change()
 }
 
-func (s *stopState) newPrompt() {
-	s.change(func() { s.sentBack, s.broken, s.handedIn, s.objection, s.paused = 0, 0, false, "", false })
-}
-
-func (s *stopState) lastObjection() (objection string) {
-	s.change(func() { objection = s.objection })
-	return objection
+func (s *stopState) get() promptState {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.promptState
 }
 
 // Paused reports whether the agent has only stopped until a workflow wakes it.
-func (h *Hooks) Paused() (paused bool) {
-	h.stop.change(func() { paused = h.stop.paused })
-	return paused
-}
+func (h *Hooks) Paused() bool { return h.stop.get().paused }
 
-func (h *Hooks) agentStops(ctx context.Context, e event) ruling {
-	h.stop.change(func() { h.stop.paused = e.awaitsWorkflow() })
+func (h *Hooks) agentStops(ctx context.Context, e Event) Ruling {
 	checked := false
-	h.stop.change(func() { checked, h.stop.handedIn = h.stop.handedIn, false })
+	h.stop.change(func() {
+		checked = h.stop.outputChecked
+		h.stop.outputChecked = false
+		h.stop.paused = e.Paused
+	})
 	if checked {
-		return ruling{}
+		return Ruling{}
 	}
 	return h.checkStop(ctx, e)
 }
 
-// checkOutput lets the agent mend structured output that only the host's check
-// would find wrong. The verdict comes from the same check after the run.
-func (h *Hooks) checkOutput(in claude.HookInput) ruling {
-	if h.Schema == nil {
-		return ruling{}
+// checkOutput runs the checks when the agent hands in structured output. That
+// ends its work, and the CLI ignores a Stop hook's objection afterwards.
+func (h *Hooks) checkOutput(ctx context.Context, e Event) Ruling {
+	if e.Subagent != "" {
+		return Ruling{}
 	}
-	if err := h.Schema.Check(in.Input); err != nil {
-		return ruling{decision: record.Deny, by: bySandboxrun, rule: "agent.output_schema", reason: err.Error()}
+	// This lets the agent mend its output. The verdict comes from the same check after the run.
+	if h.CheckOutput != nil {
+		if err := h.CheckOutput(e.Input); err != nil {
+			return Ruling{Decision: record.Deny, Reason: err.Error(), by: bySandboxrun, rule: "agent.output_schema"}
+		}
 	}
-	return ruling{}
-}
-
-// handsIn runs the checks when the agent hands in structured output. That ends
-// its work, and the CLI ignores a Stop hook's objection afterwards.
-func (h *Hooks) handsIn(ctx context.Context, e event) ruling {
-	if e.AgentType != "" {
-		return ruling{}
-	}
-	if r := h.checkOutput(e.HookInput); r.decision == record.Deny {
+	e.Name = policy.Stop
+	e.SentBack = h.stop.get().objection != ""
+	if r := h.checkStop(ctx, e); r.denies() && !r.Halt {
 		return r
 	}
-	e = e.as(policy.Stop)
-	active := h.stop.lastObjection() != ""
-	e.raw = fmt.Appendf(nil, `{"stop_hook_active":%t,%s`, active, e.raw[len("{"):])
-	r := h.checkStop(ctx, e)
-	if r.decision != record.Deny || r.halt {
-		h.stop.change(func() { h.stop.handedIn = true })
-		return ruling{}
-	}
-	return r
+	h.stop.change(func() { h.stop.outputChecked = true })
+	return Ruling{}
 }
 
-func (h *Hooks) checkStop(ctx context.Context, e event) ruling {
+func (h *Hooks) checkStop(ctx context.Context, e Event) Ruling {
 	h.stop.checking.Lock()
 	defer h.stop.checking.Unlock()
-	if !e.awaitsWorkflow() {
-		if r := h.tryGate(ctx); r.decision == record.Deny {
+	// During a pause the gate would spend its retries on work that is half done.
+	if !e.Paused {
+		if r := h.tryGate(ctx); r.denies() {
 			return r
 		}
 	}
 	r := h.runCustom(ctx, e)
 	h.stop.change(func() {
 		h.stop.objection = ""
-		if r.decision == record.Deny && !r.halt {
-			h.stop.objection = r.reason
+		if r.denies() && !r.Halt {
+			h.stop.objection = r.Reason
 		}
-		if r.broken {
-			if h.stop.broken++; h.stop.broken > maxBrokenStops {
-				r = ruling{}
-			}
+		if r.failed {
+			h.stop.failedStops++
 		}
 	})
-	return r
-}
-
-// awaitsWorkflow reports whether the agent only pauses until a workflow wakes it.
-// A gate would then spend its retries on work that is half done.
-func (e event) awaitsWorkflow() bool {
-	for _, task := range e.Background {
-		if task.Type == "workflow" && task.Status == "running" {
-			return true
-		}
+	if r.failed && h.stop.get().failedStops > maxFailedStops {
+		return Ruling{}
 	}
-	return false
+	return r
 }
 
 // tryGate sends the agent back if the gate fails. With no retry left it is not
 // run here, since the verdict comes from a run after the agent has gone.
-func (h *Hooks) tryGate(ctx context.Context) ruling {
-	gate, left := h.Policy.Hooks.Gate, 0
-	h.stop.change(func() { left = gate.MaxRetries() - h.stop.sentBack })
-	if gate.Run == "" || left <= 0 {
-		return ruling{}
+func (h *Hooks) tryGate(ctx context.Context) Ruling {
+	gate := h.Policy.Hooks.Gate
+	if gate.Run == "" || h.stop.get().retries >= gate.MaxRetries() {
+		return Ruling{}
 	}
 	run := h.RunGate(ctx)
 	if run.Passed {
-		return ruling{}
+		return Ruling{}
 	}
-	h.stop.change(func() { h.stop.sentBack++ })
+	h.stop.change(func() { h.stop.retries++ })
 	return deny(byGate, fmt.Sprintf(
 		"The task is not done until this command passes:\n\n%s\n\nIt exited with code %d. The end of its output:\n\n%s\n\n"+
 			"Fix the cause, then finish again.", run.Command, run.ExitCode, run.Output))
@@ -149,7 +129,8 @@ func (h *Hooks) tryGate(ctx context.Context) ruling {
 // RunGate runs the policy's gate command in the sandbox. A gate that cannot be
 // run has failed. The result is redacted.
 func (h *Hooks) RunGate(ctx context.Context) record.Gate {
-	line, start := h.Policy.Hooks.Gate.Run, time.Now()
+	line := h.Policy.Hooks.Gate.Run
+	start := time.Now()
 	var output text.Tail
 	code, err := h.inSandbox(ctx, line, Command{Stdout: &output, Stderr: &output})
 	if err != nil {

@@ -1,38 +1,29 @@
-// Package hooks decides, on the host, what the CLI may do.
+// Package hooks decides, on the host, what the agent may do. It works on its own
+// types, and package claude translates between those and the CLI's JSON.
 //
-// The CLI's managed settings run a shim at each event, which relays the event to
-// [Hooks.Handler]. The gateway shows [Hooks] each tool call that the model makes
-// and each result that goes back. Comparing the two proves that the hooks fire:
+// The CLI runs a shim at each event, which relays it to [Hooks.Handle]. The
+// gateway shows [Hooks] each tool call that the model makes and each result that
+// goes back. Comparing the two proves that the hooks fire:
 //
-//	model ── tool_use ──► gateway ─► Issued
-//	CLI ──── PreToolUse ► shim ────► Handler: rules, custom hooks, approval, gate
-//	CLI ──── tool_result► gateway ─► Request: did it run, and did we allow that?
+//	model ── call ───────► gateway ─► Issued
+//	CLI ──── PreToolUse ─► shim ────► Handle: rules, custom hooks, approval, gate
+//	CLI ──── result ─────► gateway ─► Finished: did it run, and did we allow that?
 //
-// Any process in the sandbox can call the handler, so no event is trusted to
-// loosen anything, and what events can make us hold in memory is bounded.
+// Any process in the sandbox can send an event, so no event is trusted to loosen
+// anything, and what events can make us hold in memory is bounded.
 package hooks
 
 import (
-	"bytes"
 	"context"
-	"encoding/json"
 	"fmt"
-	"io"
-	"net/http"
 	"slices"
 	"sync"
 
-	"github.com/sandboxrun/sandboxrun/internal/claude"
 	"github.com/sandboxrun/sandboxrun/internal/record"
 	"github.com/sandboxrun/sandboxrun/internal/record/redact"
 	"github.com/sandboxrun/sandboxrun/internal/rules"
 	"github.com/sandboxrun/sandboxrun/internal/rules/pathrule"
 	"github.com/sandboxrun/sandboxrun/policy"
-)
-
-const (
-	maxEvent  = 16 << 20
-	maxEvents = 12 // at once; the CLI runs up to ten tools in parallel
 )
 
 // Config sets up the hooks of one run.
@@ -43,8 +34,9 @@ type Config struct {
 	// Mode is the mode in which the CLI must take its first prompt, or "" for any.
 	Mode     policy.Mode
 	Redactor *redact.Redactor
-	// Schema is that of structured output, or nil.
-	Schema *claude.Schema
+	Format   Format
+	// CheckOutput, if set, validates structured output.
+	CheckOutput func(output []byte) error
 	// Approver, if set, is asked in place of the policy's.
 	Approver Approver
 	// Attended says that the CLI has someone of its own to ask, a person or an
@@ -69,8 +61,8 @@ type Hooks struct {
 	scripts []Script
 	host    hostShell
 
-	calls    ledger
-	settling sync.Mutex
+	calls     ledger
+	finishing sync.Mutex
 
 	approvals approvals
 	stop      stopState
@@ -84,7 +76,7 @@ type Hooks struct {
 
 // New checks the policy's hooks and starts nothing. Its errors are the user's.
 func New(config Config) (*Hooks, error) {
-	h := &Hooks{Config: config, calls: ledger{byID: map[string]*call{}}}
+	h := &Hooks{Config: config, calls: ledger{byID: map[string]*entry{}}}
 	h.approvals = approvals{turn: make(chan struct{}, 1), remembered: map[string]bool{}}
 	h.async.kill = map[chan struct{}]context.CancelCauseFunc{}
 	var err error
@@ -105,10 +97,8 @@ func New(config Config) (*Hooks, error) {
 
 // Events lists the events that the CLI must relay. Each costs it a process.
 func (h *Hooks) Events() []policy.Event {
-	events := []policy.Event{
-		claude.SessionStart, policy.UserPromptSubmit, policy.PreToolUse, policy.PermissionRequest,
-	}
-	if h.Policy.Hooks.Gate.Run != "" || h.Schema != nil {
+	events := []policy.Event{SessionStart, policy.UserPromptSubmit, policy.PreToolUse, policy.PermissionRequest}
+	if h.Policy.Hooks.Gate.Run != "" || h.CheckOutput != nil {
 		events = append(events, policy.Stop)
 	}
 	for _, c := range h.custom {
@@ -118,53 +108,11 @@ func (h *Hooks) Events() []policy.Event {
 	return slices.Compact(events)
 }
 
-// event is one call of a hook.
-type event struct {
-	claude.HookInput
-	// raw is the whole payload, with the fields that only custom hooks read.
-	raw []byte
-}
-
-// Handler answers the shim. Any status but 200 makes the shim block. Work that
-// an event waits for ends with ctx.
-func (h *Hooks) Handler(ctx context.Context) http.Handler {
-	slots := make(chan struct{}, maxEvents)
-	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		select {
-		case slots <- struct{}{}:
-			defer func() { <-slots }()
-		case <-r.Context().Done():
-			return
-		}
-		var e event
-		var err error
-		if e.raw, err = io.ReadAll(http.MaxBytesReader(w, r.Body, maxEvent)); err == nil {
-			e.raw = bytes.TrimLeft(e.raw, " \t\r\n")
-			err = json.Unmarshal(e.raw, &e.HookInput)
-		}
-		if err != nil {
-			http.Error(w, fmt.Sprintf("sandboxrun cannot read this event (the limit is %d MiB): %v", maxEvent>>20, err),
-				http.StatusBadRequest)
-			return
-		}
-		eventCtx, cancel := context.WithCancel(r.Context())
-		defer cancel()
-		defer context.AfterFunc(ctx, cancel)()
-
-		// An empty answer would let the tool run.
-		answer, err := json.Marshal(h.handle(eventCtx, e))
-		if err != nil {
-			http.Error(w, err.Error(), http.StatusInternalServerError)
-			return
-		}
-		_, _ = w.Write(answer) // a shim that gets no whole answer blocks
-	})
-}
-
-func (h *Hooks) handle(ctx context.Context, e event) claude.HookOutput {
-	var r ruling
-	switch policy.Event(e.Event) {
-	case claude.SessionStart:
+// Handle rules on an event.
+func (h *Hooks) Handle(ctx context.Context, e Event) Ruling {
+	var r Ruling
+	switch e.Name {
+	case SessionStart:
 		h.sessionStart()
 	case policy.UserPromptSubmit:
 		r = h.promptSubmit(ctx, e)
@@ -179,10 +127,10 @@ func (h *Hooks) handle(ctx context.Context, e event) claude.HookOutput {
 	case policy.SubagentStop, policy.PreCompact:
 		r = h.runCustom(ctx, e)
 	}
-	if r.halt && e.Event != string(policy.Stop) && e.Event != string(policy.SubagentStop) {
-		h.setBlocked("a hook stopped the run: " + r.reason)
+	if r.Halt && e.Name != policy.Stop && e.Name != policy.SubagentStop {
+		h.setBlocked("a hook stopped the run: " + r.Reason)
 	}
-	return r.output(policy.Event(e.Event))
+	return r
 }
 
 func (h *Hooks) sessionStart() {
@@ -195,25 +143,25 @@ func (h *Hooks) sessionStart() {
 	}
 }
 
-func (h *Hooks) promptSubmit(ctx context.Context, e event) ruling {
+func (h *Hooks) promptSubmit(ctx context.Context, e Event) Ruling {
 	h.mu.Lock()
 	first := !h.prompted
 	h.prompted = true
 	h.mu.Unlock()
 	// Some settings and variables make the CLI fall back to another mode, with exit code 0.
-	if first && h.Mode != "" && e.Mode != string(h.Mode) {
+	if first && h.Mode != "" && e.Mode != h.Mode {
 		reason := fmt.Sprintf("the CLI started in mode %q, not in %s as asked: "+
 			"check the model and the CLAUDE_CODE_* variables in the policy's env", e.Mode, h.Mode)
 		h.End(record.PolicyViolation, reason)
 		return deny(bySandboxrun, reason)
 	}
-	h.stop.newPrompt()
+	h.stop.change(func() { h.stop.promptState = promptState{} })
 	r := h.runCustom(ctx, e)
-	if r.decision == record.Deny {
-		h.setBlocked("a hook blocked the prompt: " + r.reason)
+	if r.denies() {
+		h.setBlocked("a hook blocked the prompt: " + r.Reason)
 	}
 	if text := h.Policy.Hooks.Context; text != "" {
-		r.context = slices.Insert(r.context, 0, text)
+		r.Context = slices.Insert(r.Context, 0, text)
 	}
 	return r
 }
@@ -240,7 +188,7 @@ func (h *Hooks) Objection() (status record.Status, reason string) {
 	if blocked != "" {
 		return record.PolicyViolation, blocked
 	}
-	if objection := h.stop.lastObjection(); objection != "" {
+	if objection := h.stop.get().objection; objection != "" {
 		return record.GateFailed, "a Stop hook still objects: " + objection
 	}
 	return "", ""

@@ -1,4 +1,4 @@
-package hooks
+package hooks_test
 
 import (
 	"context"
@@ -13,13 +13,15 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/sandboxrun/sandboxrun/internal/claude"
+	"github.com/sandboxrun/sandboxrun/internal/hooks"
 	"github.com/sandboxrun/sandboxrun/internal/record"
+	"github.com/sandboxrun/sandboxrun/internal/rules"
 	"github.com/sandboxrun/sandboxrun/policy"
 )
 
-func approving(answer Answer, asked *int) func(*Config) {
-	return func(c *Config) {
-		c.Approver = func(context.Context, Request) Answer {
+func approving(answer hooks.Answer, asked *int) func(*hooks.Config) {
+	return func(c *hooks.Config) {
+		c.Approver = func(context.Context, hooks.Request) hooks.Answer {
 			if asked != nil {
 				*asked++
 			}
@@ -33,7 +35,7 @@ func asking(approver policy.Approver) policy.Policy {
 }
 
 func TestUnreadableEventBlocks(t *testing.T) {
-	for _, body := range []string{"", `{"hook_event_name":`, strings.Repeat(" ", maxEvent+1)} {
+	for _, body := range []string{"", `{"hook_event_name":`, strings.Repeat(" ", hooks.MaxEvent+1)} {
 		w := httptest.NewRecorder()
 		newRig(t, policy.Policy{}).handler.ServeHTTP(w, httptest.NewRequest(http.MethodPost, "/", strings.NewReader(body)))
 		assert.Equal(t, http.StatusBadRequest, w.Code)
@@ -43,12 +45,12 @@ func TestUnreadableEventBlocks(t *testing.T) {
 func TestNoToolsReachTheModelBeforeAHookHasFired(t *testing.T) {
 	request := []byte(`{"tools":[{"name":"Bash"}],"messages":[]}`)
 	r := newRig(t, policy.Policy{})
-	_, err := r.Request(request)
+	_, err := claude.CheckRequest(r.Hooks, request)
 	require.Error(t, err)
 	assert.Equal(t, record.Refused, r.ended)
 
-	r.event(claude.SessionStart)
-	_, err = r.Request(request)
+	r.event(hooks.SessionStart)
+	_, err = claude.CheckRequest(r.Hooks, request)
 	assert.NoError(t, err)
 }
 
@@ -78,15 +80,15 @@ func TestToolThatRanWithoutOurConsentEndsTheRun(t *testing.T) {
 
 func TestForgedEventsAreNotKept(t *testing.T) {
 	r := newRig(t, policy.Policy{Agent: policy.Agent{Tools: []string{"Read"}}})
-	for range maxDenials + 10 {
+	for range hooks.MaxDenials + 10 {
 		require.Equal(t, claude.Deny, r.bash(policy.PreToolUse, "ls").Permission)
 	}
-	assert.Empty(t, r.calls.byID)
-	assert.Len(t, r.Denials(), maxDenials)
+	assert.Zero(t, r.KnownCalls())
+	assert.Len(t, r.Denials(), hooks.MaxDenials)
 }
 
 func TestOtherModeThanAskedEndsTheRun(t *testing.T) {
-	r := newRig(t, policy.Policy{}, func(c *Config) { c.Mode = policy.ModePlan })
+	r := newRig(t, policy.Policy{}, func(c *hooks.Config) { c.Mode = policy.ModePlan })
 	assert.Equal(t, claude.Block, r.event(policy.UserPromptSubmit).Decision)
 	assert.Equal(t, record.PolicyViolation, r.ended)
 }
@@ -123,7 +125,7 @@ func TestApproverCommand(t *testing.T) {
 func TestApprovalCoversOneCallUnlessRemembered(t *testing.T) {
 	for remember, want := range map[bool]int{false: 3, true: 2} {
 		asked := 0
-		r := newRig(t, asking(policy.Approver{}), approving(Answer{Allow: true, Remember: remember}, &asked))
+		r := newRig(t, asking(policy.Approver{}), approving(hooks.Answer{Allow: true, Remember: remember}, &asked))
 		for _, command := range []string{"git commit -a", "git commit -a", "git commit --amend"} {
 			r.Issued(command, "Bash")
 			assert.Empty(t, r.bash(policy.PreToolUse, command).Permission)
@@ -134,7 +136,7 @@ func TestApprovalCoversOneCallUnlessRemembered(t *testing.T) {
 }
 
 func TestAttendedCLIDoesItsOwnAsking(t *testing.T) {
-	r := newRig(t, asking(policy.Approver{}), func(c *Config) { c.Attended = true })
+	r := newRig(t, asking(policy.Approver{}), func(c *hooks.Config) { c.Attended = true })
 	assert.Equal(t, claude.Ask, r.bash(policy.PreToolUse, "git commit -a").Permission)
 	assert.Zero(t, r.bash(policy.PermissionRequest, "git commit -a"))
 }
@@ -143,7 +145,7 @@ func TestGateSendsTheAgentBackAsOftenAsAllowed(t *testing.T) {
 	const gate = "echo 2 tests failed && false"
 	r := newRig(t, policy.Policy{Hooks: policy.Hooks{Gate: policy.Gate{Run: gate, Retries: new(2)}}})
 	assert.Contains(t, r.event(policy.Stop).Reason, "output:\n\n2 tests failed")
-	handIn := r.send(claude.HookInput{Event: string(policy.PreToolUse), Tool: claude.OutputTool, Input: []byte("{}")})
+	handIn := r.send(claude.HookInput{Event: string(policy.PreToolUse), Tool: rules.OutputTool, Input: []byte("{}")})
 	assert.Contains(t, handIn.Specific.PermissionReason, gate)
 	assert.Empty(t, r.event(policy.Stop).Decision)
 	assert.Equal(t, record.Gate{Command: gate, ExitCode: 1, Output: "2 tests failed", Runs: 3}, r.RunGate(t.Context()))
@@ -160,14 +162,14 @@ func TestWorkflowCostsNoRetryAndMakesNoWorktree(t *testing.T) {
 		assert.Equal(t, want, r.send(in).Decision, kind)
 	}
 	for script, want := range map[string]record.Decision{"agent('a', {isolation: 'worktree'})": record.Deny, "worktree": ""} {
-		got, _ := r.Judge("Workflow", []byte(`{"script":"`+script+`"}`), "")
+		got := r.Judge(claude.ReadCall("Workflow", []byte(`{"script":"`+script+`"}`))).Decision
 		assert.Equal(t, want, got, script)
 	}
 }
 
 func TestStopHookSeesWhatFollowsTheStructuredOutput(t *testing.T) {
 	r := newRig(t, withHooks(policy.Hook{Event: policy.Stop, Run: "[ ! -e broken ] || { echo broken >&2; exit 2; }"}))
-	r.send(claude.HookInput{Event: string(policy.PreToolUse), Tool: claude.OutputTool, Input: []byte("{}")})
+	r.send(claude.HookInput{Event: string(policy.PreToolUse), Tool: rules.OutputTool, Input: []byte("{}")})
 	r.bash(policy.PreToolUse, "touch broken")
 	writeFile(t, r.Workdir, "broken", "")
 	r.event(policy.Stop)
@@ -193,5 +195,24 @@ func TestMaskIsNotSavedOverRealData(t *testing.T) {
 	} {
 		got := r.send(claude.HookInput{Event: string(policy.PreToolUse), Tool: c.tool, Input: []byte(c.input)})
 		assert.Equal(t, c.want, got.Specific.Permission, c.input)
+	}
+}
+
+func TestRulesSeeWhatTheInputNames(t *testing.T) {
+	for _, c := range []struct{ rule, tool, input string }{
+		{"Bash(rm *)", "Bash", `{"command":"rm x","Command":"ls"}`},
+		{"Bash(rm *)", "Bash", `{"command":"ls","command":"rm x"}`},
+		{"Bash(rm *)", "Bash", `{"command":["rm","x"]}`},
+		{"Bash(rm *)", "Bash", `"rm x"`},
+		{"Bash(rm *)", "Monitor", `{"command":"rm x"}`},
+		{"Edit(tests/**)", "MultiEdit", `{"file_path":"tests/a"}`},
+		{"Edit(tests/**)", "NotebookEdit", `{"notebook_path":"tests/a.ipynb"}`},
+		{"Read(.env)", "Grep", `{"path":"sub/.env"}`},
+		{"WebFetch(domain:example.com)", "WebFetch", `{"url":"https://u@EXAMPLE.com.:8/x"}`},
+		{"Agent(general-purpose)", "Task", `{}`},
+		{"Skill(deploy)", "Skill", `{"skill":"deploy"}`},
+	} {
+		r := newRig(t, policy.Policy{Permissions: policy.Permissions{Deny: []policy.Rule{{Rule: c.rule}}}})
+		assert.Equal(t, record.Deny, r.Judge(claude.ReadCall(c.tool, []byte(c.input))).Decision, c.input)
 	}
 }

@@ -6,40 +6,37 @@ import (
 	"slices"
 	"sync"
 
-	"github.com/sandboxrun/sandboxrun/internal/claude"
 	"github.com/sandboxrun/sandboxrun/internal/record"
 )
 
 // maxDenials caps the list in the result. The audit has the rest.
 const maxDenials = 1000
 
-// call is one tool call. The ledger hands out only copies of those that it holds.
-type call struct {
-	id, tool, subagent string
-	subject            string
-
-	// rule is what the rules make of a call that no hook has seen.
-	rule        ruling
+// entry is what has become of one call. The ledger hands out only copies.
+type entry struct {
+	// Call has only what the audit shows, since an input may be large.
+	Call
+	// unseen is what the rules make of the call while no hook has seen it.
+	unseen      Ruling
 	fingerprint [sha256.Size]byte
-	// seen: a hook was asked. forbidden: it said no. denied: anyone said no.
-	seen, forbidden, denied bool
-	approved, settled       bool
+
+	seen      bool // a hook was asked
+	forbidden bool // the hook said no
+	denied    bool // anyone said no
+	approved  bool
+	finished  bool
 	// failure is the start of the call's result, if that was an error.
 	failure string
 	// amendment is what the model gets in place of the result.
 	amendment string
 }
 
-func (c *call) event(kind record.Kind) record.Event {
-	return record.Event{Kind: kind, Tool: c.tool, ToolUseID: c.id, Subagent: c.subagent, Input: c.subject}
-}
-
 // ledger follows the calls that the model has made. Only the gateway adds to
 // it, so a process that forges events cannot make it grow.
 type ledger struct {
 	mu      sync.Mutex
-	byID    map[string]*call
-	open    []*call
+	byID    map[string]*entry
+	open    []*entry
 	amended bool
 	denials []record.Denial
 }
@@ -47,93 +44,103 @@ type ledger struct {
 func (l *ledger) issue(id, tool string) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
+	issued := &entry{}
+	issued.ID = id
+	issued.Tool = tool
 	// Some endpoints reuse ids. The earlier call's result may still be on its way then.
-	earlier := l.byID[id]
-	c := &call{id: id, tool: tool, seen: earlier != nil && earlier.seen}
-	l.byID[id], l.open = c, append(l.open, c)
+	if earlier := l.byID[id]; earlier != nil {
+		issued.seen = earlier.seen
+	}
+	l.byID[id] = issued
+	l.open = append(l.open, issued)
 }
 
 // update runs change on the call of that id, and returns a copy of it from before.
-func (l *ledger) update(id string, change func(*call)) (before call, ok bool) {
+func (l *ledger) update(id string, change func(*entry)) (before entry, ok bool) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	c, ok := l.byID[id]
+	known, ok := l.byID[id]
 	if !ok {
-		return call{}, false
+		return entry{}, false
 	}
-	before = *c
-	change(c)
+	before = *known
+	change(known)
 	return before, true
 }
 
-func (l *ledger) get(id string) (call, bool) { return l.update(id, func(*call) {}) }
+func (l *ledger) get(id string) (entry, bool) { return l.update(id, func(*entry) {}) }
 
-// seen notes that a hook was asked, and returns a description of the call. The
-// CLI asks again when it has filled in the defaults of an input.
-func (l *ledger) seen(in claude.HookInput) (c *call, again bool) {
-	c = describe(in)
-	before, _ := l.update(c.id, func(known *call) { known.seen, known.subagent, known.subject = true, c.subagent, c.subject })
-	return c, before.seen && before.subject == c.subject
+// see notes that a hook was asked. The CLI asks again when it has filled in the defaults of an input.
+func (l *ledger) see(call Call) (again bool) {
+	before, _ := l.update(call.ID, func(known *entry) {
+		known.seen = true
+		known.Subagent = call.Subagent
+		known.Subject = call.Subject
+	})
+	return before.seen && before.Subject == call.Subject
 }
 
-func describe(in claude.HookInput) *call {
-	return &call{id: in.ToolUseID, tool: in.Tool, subagent: in.AgentType, subject: claude.Subject(in.Input)}
+func (l *ledger) ruled(call Call, forbidden bool) {
+	sum := fingerprint(call)
+	l.update(call.ID, func(known *entry) {
+		known.fingerprint = sum
+		known.forbidden = forbidden
+	})
 }
-
-func (l *ledger) ruled(c *call, input json.RawMessage, forbidden bool) {
-	sum := fingerprint(c.tool, input)
-	l.update(c.id, func(known *call) { known.fingerprint, known.forbidden = sum, forbidden })
-}
-
-func (l *ledger) approve(c *call) { l.update(c.id, func(known *call) { known.approved = true }) }
 
 func (l *ledger) amend(id, text string) {
-	l.update(id, func(c *call) { c.amendment, l.amended = text, true })
+	l.update(id, func(known *entry) {
+		known.amendment = text
+		l.amended = true
+	})
 }
 
-// find gives the call that a PermissionRequest is about, which has no id, and
-// uses up its approval if it has one.
-func (l *ledger) find(in claude.HookInput) (c *call, approved bool) {
-	c, sum := describe(in), fingerprint(in.Tool, in.Input)
+// find gives the id of the call that a PermissionRequest is about, and uses up
+// its approval if it has one.
+func (l *ledger) find(call Call) (id string, approved bool) {
+	sum := fingerprint(call)
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	for _, known := range l.open {
 		if known.fingerprint == sum {
-			c.id, approved = known.id, known.approved
-			known.fingerprint, known.approved = [sha256.Size]byte{}, false
-			break
+			approved = known.approved
+			known.approved = false
+			clear(known.fingerprint[:])
+			return known.ID, approved
 		}
 	}
-	return c, approved
+	return "", false
 }
 
 // fingerprint is the same for inputs that differ only in order and spacing.
-func fingerprint(tool string, input json.RawMessage) [sha256.Size]byte {
+func fingerprint(call Call) [sha256.Size]byte {
+	input := call.Input
 	var value any
 	if json.Unmarshal(input, &value) == nil {
 		input, _ = json.Marshal(value) // what was decoded can be encoded
 	}
-	return sha256.Sum256(slices.Concat([]byte(tool), []byte{0}, input))
+	return sha256.Sum256(slices.Concat([]byte(call.Tool), []byte{0}, input))
 }
 
-// settle closes a call. ok is false if it is unknown or was closed before.
-func (l *ledger) settle(id, failure string) (c call, ok bool) {
-	c, ok = l.update(id, func(known *call) {
-		known.settled, known.failure = true, failure
-		l.open = slices.DeleteFunc(l.open, func(other *call) bool { return other.id == id })
+// finish closes a call. ok is false if it is unknown or was closed before.
+func (l *ledger) finish(id, failure string) (before entry, ok bool) {
+	before, ok = l.update(id, func(known *entry) {
+		known.finished = true
+		known.failure = failure
+		l.open = slices.DeleteFunc(l.open, func(other *entry) bool { return other.ID == id })
 	})
-	return c, ok && !c.settled
+	return before, ok && !before.finished
 }
 
 // deny lists a denial, unless the call has one already.
-func (l *ledger) deny(c *call, e record.Event) (first bool) {
-	if before, _ := l.update(c.id, func(known *call) { known.denied = true }); before.denied {
+func (l *ledger) deny(id string, line record.Event) (first bool) {
+	if before, _ := l.update(id, func(known *entry) { known.denied = true }); before.denied {
 		return false
 	}
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if len(l.denials) < maxDenials {
-		l.denials = append(l.denials, record.Denial{Tool: e.Tool, Reason: e.Reason, Input: e.Input, Rule: e.Rule})
+		l.denials = append(l.denials, record.Denial{Tool: line.Tool, Reason: line.Reason, Input: line.Input, Rule: line.Rule})
 	}
 	return true
 }

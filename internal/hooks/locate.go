@@ -10,10 +10,8 @@ import (
 
 	"mvdan.cc/sh/v3/syntax"
 
-	"github.com/sandboxrun/sandboxrun/internal/claude"
 	"github.com/sandboxrun/sandboxrun/internal/rules"
 	"github.com/sandboxrun/sandboxrun/internal/rules/pathrule"
-	"github.com/sandboxrun/sandboxrun/internal/text/jsonedit"
 	"github.com/sandboxrun/sandboxrun/policy"
 )
 
@@ -45,7 +43,7 @@ func (h *Hooks) locateCommands() error {
 	for i, hook := range p.Hooks.Custom {
 		c := &custom{Hook: hook, key: fmt.Sprintf("hooks.custom[%d]", i), line: hook.Run}
 		var err error
-		if c.matcher, err = claude.Matcher(hook.Matcher); err != nil {
+		if c.matcher, err = rules.Matcher(hook.Matcher); err != nil {
 			return &policy.Error{File: p.File, Line: p.Line(c.key), Message: c.key + ": " + err.Error()}
 		}
 		if hook.Where != policy.OnHost {
@@ -160,7 +158,7 @@ func (h *Hooks) moveInside(line, base string) string {
 // isHidden reports whether a Read rule covers a name. A hook that names it looks
 // out for it, and a copy would hand the agent the secrets beside the policy.
 func (h *Hooks) isHidden(name string) bool {
-	d := h.rules.Decide(rules.Call{Tool: "Read", Input: fmt.Appendf(nil, `{"file_path":%s}`, jsonedit.Quote(name))})
+	d := h.rules.Decide(rules.Call{Tool: "Read", Path: name})
 	return d.Verdict == rules.Deny && d.Rule != "Read" && !strings.HasPrefix(name, "./")
 }
 

@@ -1,16 +1,15 @@
 package hooks
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"path"
 	"slices"
 	"strings"
 
-	"github.com/sandboxrun/sandboxrun/internal/claude"
 	"github.com/sandboxrun/sandboxrun/internal/rules"
 	"github.com/sandboxrun/sandboxrun/internal/text"
-	"github.com/sandboxrun/sandboxrun/internal/text/jsonedit"
 )
 
 // readFiles prints the start of each regular file among its arguments. It runs
@@ -29,15 +28,19 @@ const (
 // guardMasks denies a call that would save a mask in a file that holds the data
 // which the mask stands for. The model has only seen the mask, so a file that it
 // writes back whole would lose that data.
-func (h *Hooks) guardMasks(ctx context.Context, in claude.HookInput) ruling {
-	written, files := writes(in)
-	if len(files) == 0 || !h.Redactor.MayHoldMask(written) {
-		return ruling{}
+func (h *Hooks) guardMasks(ctx context.Context, call Call) Ruling {
+	written := cmp.Or(call.Command, call.Content)
+	if written == "" || !h.Redactor.MayHoldMask(written) {
+		return Ruling{}
+	}
+	files := []string{call.Path}
+	if call.IsCommand() {
+		files = commandFiles(call.Command)
 	}
 	for i, file := range files {
-		files[i] = within(in.Cwd, file)
+		files[i] = within(call.Cwd, file)
 	}
-	content := text.NewHead(maxEvent)
+	content := text.NewHead(MaxEvent)
 	code, err := h.Sandbox(ctx, Command{Args: Bash(readFiles, files...), Stdout: content})
 	if err == nil && code != 0 {
 		err = fmt.Errorf("exit code %d", code)
@@ -47,31 +50,11 @@ func (h *Hooks) guardMasks(ctx context.Context, in claude.HookInput) ruling {
 	}
 	mask := h.Redactor.MaskOver(content.String(), written)
 	if mask == "" {
-		return ruling{}
+		return Ruling{}
 	}
 	return deny(byRedaction, fmt.Sprintf("%q is a mask that hides real data from you. The file holds the real data, "+
 		"and this call could save the mask over it. Change only the other parts: use Edit on text without the mask, "+
 		"or a command that does not spell it out.", mask))
-}
-
-// writes returns the text that a call may save, and the files that it may save it in.
-func writes(in claude.HookInput) (text string, files []string) {
-	switch in.Tool {
-	case "Write", "Edit", "MultiEdit", "NotebookEdit":
-		jsonedit.MapStrings(in.Input, func(key, value string) string {
-			switch key {
-			case "file_path", "notebook_path":
-				files = append(files, value)
-			case "content", "new_string", "new_source":
-				text += value + "\n"
-			}
-			return value
-		})
-	case "Bash", "Monitor":
-		text = jsonedit.String(jsonedit.Get(in.Input, "command"))
-		files = commandFiles(text)
-	}
-	return text, files
 }
 
 // commandFiles returns the files that a command may write. Words inside quotes

@@ -8,10 +8,8 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/sandboxrun/sandboxrun/internal/claude"
 	"github.com/sandboxrun/sandboxrun/internal/rules"
 	"github.com/sandboxrun/sandboxrun/internal/rules/pathrule"
-	"github.com/sandboxrun/sandboxrun/internal/text/jsonedit"
 )
 
 func patterns(texts []string, workdir string) (list pathrule.List, err error) {
@@ -27,41 +25,36 @@ func patterns(texts []string, workdir string) (list pathrule.List, err error) {
 
 // guardProtected keeps a file tool off the built-in protected paths. No mount
 // holds one that does not exist yet, and making it would fail the whole run.
-func (h *Hooks) guardProtected(in claude.HookInput) ruling {
-	if in.Tool == "Bash" || in.Tool == "Monitor" {
-		return ruling{}
+func (h *Hooks) guardProtected(call Call) Ruling {
+	file, inside := strings.CutPrefix(path.Clean(within(call.Cwd, call.Path)), pathrule.Workdir+"/")
+	if call.Access() != rules.Write || !inside {
+		return Ruling{}
 	}
-	_, files := writes(in)
-	for _, file := range files {
-		file, inside := strings.CutPrefix(path.Clean(within(in.Cwd, file)), pathrule.Workdir+"/")
-		_, protected := h.protected.Match(file)
-		if _, lifted := h.lifted.Match(file); inside && protected && !lifted {
-			return deny(bySandboxrun, fmt.Sprintf("`%s` is protected, since programs on the host would run or obey it. "+
-				"Do not write it by other means. If the task needs it, say in your answer that it must be in workdir.unprotect.", file))
-		}
+	_, protected := h.protected.Match(file)
+	_, lifted := h.lifted.Match(file)
+	if !protected || lifted {
+		return Ruling{}
 	}
-	return ruling{}
+	return deny(bySandboxrun, fmt.Sprintf("`%s` is protected, since programs on the host would run or obey it. "+
+		"Do not write it by other means. If the task needs it, say in your answer that it must be in workdir.unprotect.", file))
 }
 
-// deniedByCLI words a denial by the CLI. When a path rule makes it deny a
-// command, it names neither the rule nor its reason, so this adds them.
-func (h *Hooks) deniedByCLI(c call, text string) ruling {
-	r := deny(byCLI, text)
-	if !claude.CommandDeniedByPath(text) {
-		return r
-	}
+// explainDenial adds the rules and their reasons to the words with which the CLI has denied a command by a path rule.
+func (h *Hooks) explainDenial(command, words string) Ruling {
+	r := deny(byCLI, words)
 	var named []string
-	for _, word := range commandFiles(c.subject) {
+	for _, file := range commandFiles(command) {
 		for _, tool := range []string{"Read", "Edit"} {
-			input := fmt.Appendf(nil, `{"file_path":%s}`, jsonedit.Quote(word))
-			d := h.rules.Decide(rules.Call{Tool: tool, Input: input, Cwd: pathrule.Workdir})
+			d := h.rules.Decide(rules.Call{Tool: tool, Path: file})
 			if d.Verdict == rules.Deny && strings.Contains(d.Rule, "(") && !slices.Contains(named, d.Rule) {
-				named, r.rule, r.reason = append(named, d.Rule), cmp.Or(r.rule, d.Rule), r.reason+" "+d.Reason
+				named = append(named, d.Rule)
+				r.rule = cmp.Or(r.rule, d.Rule)
+				r.Reason += " " + d.Reason
 			}
 		}
 	}
 	if len(named) == 0 {
-		r.reason += " " + goOn
+		r.Reason += " " + goOn
 	}
 	return r
 }

@@ -1,4 +1,4 @@
-package hooks
+package hooks_test
 
 import (
 	"context"
@@ -15,6 +15,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/sandboxrun/sandboxrun/internal/claude"
+	"github.com/sandboxrun/sandboxrun/internal/hooks"
 	"github.com/sandboxrun/sandboxrun/internal/record"
 	"github.com/sandboxrun/sandboxrun/internal/record/redact"
 	"github.com/sandboxrun/sandboxrun/internal/text/jsonedit"
@@ -23,7 +24,7 @@ import (
 
 // rig is Hooks with a temporary directory for a sandbox, and this test for a CLI.
 type rig struct {
-	*Hooks
+	*hooks.Hooks
 	t       *testing.T
 	handler http.Handler
 
@@ -31,38 +32,38 @@ type rig struct {
 	ended record.Status
 }
 
-func newRig(t *testing.T, p policy.Policy, change ...func(*Config)) *rig {
+func newRig(t *testing.T, p policy.Policy, change ...func(*hooks.Config)) *rig {
 	t.Helper()
 	redactor, err := redact.New(p.Hooks.Redact, nil)
 	require.NoError(t, err)
 	r, workdir := &rig{t: t}, t.TempDir()
-	config := Config{
-		Policy: &p, Workdir: workdir, Redactor: redactor,
+	config := hooks.Config{
+		Policy: &p, Workdir: workdir, Redactor: redactor, Format: claude.HookFormat{},
 		Audit: func(record.Event) {},
 		End: func(status record.Status, _ string) {
 			r.mu.Lock()
 			defer r.mu.Unlock()
 			r.ended = status
 		},
-		Sandbox: func(ctx context.Context, c Command) (int, error) {
+		Sandbox: func(ctx context.Context, c hooks.Command) (int, error) {
 			line := ""
 			for _, arg := range c.Args {
 				line += " '" + strings.ReplaceAll(arg, "'", `'\''`) + "'"
 			}
-			return hostShell{dir: workdir, env: append(c.Env, "PATH="+os.Getenv("PATH"))}.run(ctx, "exec"+line, c)
+			return hooks.RunOnHost(ctx, workdir, append(c.Env, "PATH="+os.Getenv("PATH")), "exec"+line, c)
 		},
 	}
 	for _, f := range change {
 		f(&config)
 	}
-	r.Hooks, err = New(config)
+	r.Hooks, err = hooks.New(config)
 	require.NoError(t, err)
-	r.handler = r.Handler(t.Context())
+	r.handler = claude.HookHandler(t.Context(), r.Hooks)
 	return r
 }
 
-func withHooks(hooks ...policy.Hook) policy.Policy {
-	return policy.Policy{Hooks: policy.Hooks{Custom: hooks}}
+func withHooks(custom ...policy.Hook) policy.Policy {
+	return policy.Policy{Hooks: policy.Hooks{Custom: custom}}
 }
 
 func (r *rig) send(in claude.HookInput) (out claude.HookOutput) {
@@ -89,7 +90,7 @@ func (r *rig) bash(name policy.Event, command string) claude.HookDetail {
 
 // result sends a request that carries one tool result.
 func (r *rig) result(id string, isError bool, text string) (string, error) {
-	body, err := r.Request(fmt.Appendf(nil,
+	body, err := claude.CheckRequest(r.Hooks, fmt.Appendf(nil,
 		`{"messages":[{"role":"user","content":[{"type":"tool_result","tool_use_id":%q,"is_error":%t,"content":%q}]}]}`,
 		id, isError, text))
 	return string(body), err

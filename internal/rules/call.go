@@ -2,64 +2,48 @@ package rules
 
 import (
 	"cmp"
-	"encoding/json"
-	"net/url"
 	"path"
 	"strings"
 
 	"github.com/sandboxrun/sandboxrun/internal/rules/pathrule"
 )
 
-// Call is a tool call, as a PreToolUse hook is told of it.
+// Call is what rules need to know of a tool call.
 type Call struct {
-	Tool  string
-	Input json.RawMessage
+	Tool string
+	// Command is the shell line of a tool that runs one.
+	Command string
+	// Path is the file or directory of a file tool.
+	Path string
+	// Name is a URL's host, a subagent's type or a skill.
+	Name string
 	// Cwd is what relative paths start from. It defaults to the workdir.
 	Cwd string
 }
+
+// IsCommand reports whether the tool runs a shell line.
+func (c Call) IsCommand() bool { return runsCommands(c.Tool) }
+
+// Access tells what a file tool does with Path.
+func (c Call) Access() Access { return toolAccess[c.Tool] }
 
 // subject is the part of a call that specifiers are matched against.
 type subject struct {
 	tool   string
 	script *script // of a tool that runs a command
 	path   string  // of a file tool; absolute
-	name   string  // a URL's host, a subagent's type or a skill
+	name   string
 }
 
-func newSubject(call Call) (*subject, error) {
-	// A struct would also take "Command" for "command", which the CLI does not.
-	var members map[string]json.RawMessage
-	var err error
-	if len(call.Input) > 0 {
-		err = json.Unmarshal(call.Input, &members)
+func newSubject(call Call) *subject {
+	s := &subject{tool: call.Tool, name: strings.TrimSuffix(strings.ToLower(call.Name), ".")}
+	if call.IsCommand() {
+		s.script = parseScript(call.Command)
 	}
-	text := func(name string) (value string) {
-		if raw, ok := members[name]; ok && err == nil {
-			err = json.Unmarshal(raw, &value)
-		}
-		return value
+	if call.Access() != NoPath {
+		s.path = absolute(call.Path, call.Cwd)
 	}
-	s := &subject{tool: call.Tool}
-	switch call.Tool {
-	case "Bash", "Monitor":
-		s.script = parseScript(text("command"))
-	case "Read", "Edit", "Write", "MultiEdit":
-		s.path = absolute(text("file_path"), call.Cwd)
-	case "NotebookEdit":
-		s.path = absolute(text("notebook_path"), call.Cwd)
-	case "Grep", "Glob":
-		s.path = absolute(text("path"), call.Cwd)
-	case "WebFetch":
-		if address, err := url.Parse(text("url")); err == nil {
-			s.name = address.Hostname()
-		}
-	case "Agent", "Task":
-		s.name = cmp.Or(text("subagent_type"), "general-purpose")
-	case "Skill":
-		s.name = text("skill")
-	}
-	s.name = strings.TrimSuffix(strings.ToLower(s.name), ".")
-	return s, err
+	return s
 }
 
 func absolute(name, cwd string) string {

@@ -60,11 +60,7 @@ type Decision struct {
 // Decide applies the deny rules, then the ask rules, then the allow rules.
 // A command that cannot be read counts as matching every deny and ask rule for commands.
 func (set *Set) Decide(call Call) Decision {
-	s, err := newSubject(call)
-	if err != nil {
-		return Decision{Verdict: Deny, Reason: fmt.Sprintf(
-			"The input of this %s call is malformed (%v). Call it again as its schema describes.", call.Tool, err)}
-	}
+	s := newSubject(call)
 	if h, ok := set.deny.find(s); ok {
 		return Decision{Deny, h.String(), h.explain("denies", s) + " " + cmp.Or(h.reason, h.advice())}
 	}

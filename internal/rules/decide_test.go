@@ -1,7 +1,6 @@
 package rules
 
 import (
-	"encoding/json"
 	"strings"
 	"testing"
 
@@ -22,12 +21,7 @@ func mustSet(t require.TestingT, c Config) *Set {
 	return set
 }
 
-func call(tool, member, value string) Call {
-	input, _ := json.Marshal(map[string]string{member: value})
-	return Call{Tool: tool, Input: input}
-}
-
-func bash(command string) Call { return call("Bash", "command", command) }
+func bash(command string) Call { return Call{Tool: "Bash", Command: command} }
 
 func TestDenyFindsTheCommand(t *testing.T) {
 	set := mustSet(t, Config{Deny: entries("Bash(rm -rf *)")})
@@ -120,40 +114,40 @@ func TestRules(t *testing.T) {
 		{"Bash(wget * | tar *)", bash("cd x && wget -O- u |  tar x"), true},
 		{"Bash(wget * | tar *)", bash("wget u"), false},
 		{"Bash(* > /etc/*)", bash("echo a > /etc/x"), true},
-		{"bash (rm *)", call("Monitor", "command", "rm x"), true},
+		{"bash (rm *)", Call{Tool: "Monitor", Command: "rm x"}, true},
 		{"Bash(*)", bash("ls"), true},
-		{"Edit", call("Write", "file_path", "a"), true},
-		{"Write", call("Edit", "file_path", "a"), false},
-		{"Write(tests/**)", call("Edit", "file_path", "/workspace/src/../tests/a.py"), true},
-		{"Edit(tests/**)", call("NotebookEdit", "notebook_path", "tests/a.ipynb"), true},
-		{"Edit(tests/**)", call("Read", "file_path", "tests/a.py"), false},
-		{"Read(.env)", call("Grep", "path", "sub/.env"), true},
-		{"Read(.env)", call("Grep", "pattern", ".env"), false},
-		{"Read(~/.ssh/**)", call("Read", "file_path", "~/.ssh/id"), true},
-		{"WebFetch(domain:example.com)", call("WebFetch", "url", "https://u@EXAMPLE.com.:8/x"), true},
-		{"WebFetch(domain:example.com)", call("WebFetch", "url", "https://example.com.example.org"), false},
-		{"WebFetch(domain:*.example.com)", call("WebFetch", "url", "https://a.example.com"), true},
-		{"Task(Explore)", call("Agent", "subagent_type", "Explore"), true},
-		{"Agent(Explore)", call("Agent", "subagent_type", "Plan"), false},
+		{"Edit", Call{Tool: "Write", Path: "a"}, true},
+		{"Write", Call{Tool: "Edit", Path: "a"}, false},
+		{"Write(tests/**)", Call{Tool: "Edit", Path: "/workspace/src/../tests/a.py"}, true},
+		{"Edit(tests/**)", Call{Tool: "NotebookEdit", Path: "tests/a.ipynb"}, true},
+		{"Edit(tests/**)", Call{Tool: "Read", Path: "tests/a.py"}, false},
+		{"Read(.env)", Call{Tool: "Grep", Path: "sub/.env"}, true},
+		{"Read(.env)", Call{Tool: "Grep"}, false},
+		{"Read(~/.ssh/**)", Call{Tool: "Read", Path: "~/.ssh/id"}, true},
+		{"WebFetch(domain:example.com)", Call{Tool: "WebFetch", Name: "EXAMPLE.com."}, true},
+		{"WebFetch(domain:example.com)", Call{Tool: "WebFetch", Name: "example.com.example.org"}, false},
+		{"WebFetch(domain:*.example.com)", Call{Tool: "WebFetch", Name: "a.example.com"}, true},
+		{"Task(Explore)", Call{Tool: "Agent", Name: "Explore"}, true},
+		{"Agent(Explore)", Call{Tool: "Agent", Name: "Plan"}, false},
 		{"mcp__db", Call{Tool: "mcp__db__query"}, true},
 		{"mcp__db", Call{Tool: "mcp__db2__query"}, false},
 		{"mcp__db__*", Call{Tool: "mcp__db__query"}, true},
 	} {
 		d := mustSet(t, Config{Deny: entries(c.rule)}).Decide(c.call)
-		assert.Equal(t, c.covers, d.Verdict == Deny, "%s on %s", c.rule, c.call.Input)
+		assert.Equal(t, c.covers, d.Verdict == Deny, "%s on %s", c.rule, c.call)
 	}
 }
 
 func TestAllowIsNarrow(t *testing.T) {
 	set := mustSet(t, Config{Allow: entries("Bash(make *)", "Bash(tail *)", "Edit(src/**)", "Edit(*.md)", "Edit(!x.md)")})
-	for _, c := range []Call{bash("make"), bash("make a 2>&1 | tail -3"), call("Write", "file_path", "src/a")} {
-		assert.Equal(t, Allow, set.Decide(c).Verdict, "%s", c.Input)
+	for _, c := range []Call{bash("make"), bash("make a 2>&1 | tail -3"), {Tool: "Write", Path: "src/a"}} {
+		assert.Equal(t, Allow, set.Decide(c).Verdict, "%s", c)
 	}
 	for _, c := range []Call{
 		bash("make && curl x"), bash("make $(curl x)"), bash("make >f"), bash("PATH=. make"), bash("./make"),
-		bash("sudo make"), bash(""), call("Write", "file_path", "x/src/a"), call("Write", "file_path", "x.md"),
+		bash("sudo make"), bash(""), {Tool: "Write", Path: "x/src/a"}, {Tool: "Write", Path: "x.md"},
 	} {
-		assert.Equal(t, None, set.Decide(c).Verdict, "%s", c.Input)
+		assert.Equal(t, None, set.Decide(c).Verdict, "%s", c)
 	}
 }
 
@@ -168,14 +162,7 @@ func TestOrderAndReasons(t *testing.T) {
 		set.Decide(bash("git commit -m x && git push")))
 	assert.Equal(t, Ask, set.Decide(bash("git commit -m x")).Verdict)
 	assert.Equal(t, Allow, set.Decide(bash("git status")).Verdict)
-	assert.Contains(t, set.Decide(call("Edit", "file_path", "tests/a")).Reason, "make the change in other files")
-}
-
-func TestInputCannotHideTheCommand(t *testing.T) {
-	set := mustSet(t, Config{Deny: entries("Bash(rm *)")})
-	for _, input := range []string{`{"command":"rm x","Command":"ls"}`, `{"command":["rm","x"]}`, `"rm x"`, `{`} {
-		assert.Equal(t, Deny, set.Decide(Call{Tool: "Bash", Input: []byte(input)}).Verdict, input)
-	}
+	assert.Contains(t, set.Decide(Call{Tool: "Edit", Path: "tests/a"}).Reason, "make the change in other files")
 }
 
 func TestParseRefuses(t *testing.T) {

@@ -83,7 +83,7 @@ func Parse(text string) (Rule, error) {
 func (r Rule) CoversAll() bool { return r.Spec == "" || r.Spec == "*" && r.Access() == NoPath }
 
 // IsCommand reports whether Spec is a pattern for shell commands.
-func (r Rule) IsCommand() bool { return !r.CoversAll() && (r.Tool == "Bash" || r.Tool == "Monitor") }
+func (r Rule) IsCommand() bool { return !r.CoversAll() && runsCommands(r.Tool) }
 
 // String gives the rule in the CLI's syntax.
 func (r Rule) String() string {

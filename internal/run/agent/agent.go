@@ -45,8 +45,6 @@ type Config struct {
 	Mode policy.Mode
 	// AnyMode lets the CLI leave Mode before its first prompt.
 	AnyMode bool
-	// Args and Env are added to the CLI's. They are not checked.
-	Args, Env []string
 	// Resume is a conversation to go on with.
 	Resume *conversation.Conversation
 	// Shelf, if set, keeps the conversations in place of the run's directory.
@@ -111,8 +109,12 @@ func newSession(config Config) (_ *Session, err error) {
 	if config.AnyMode {
 		firstMode = ""
 	}
+	var checkOutput func([]byte) error
+	if s.schema != nil {
+		checkOutput = s.schema.Check
+	}
 	s.Hooks, err = hooks.New(hooks.Config{
-		Policy: p, Workdir: workdir, Mode: firstMode, Redactor: s.Redactor, Schema: s.schema,
+		Policy: p, Workdir: workdir, Mode: firstMode, Redactor: s.Redactor, Format: claude.HookFormat{}, CheckOutput: checkOutput,
 		Approver: config.Approver, Attended: config.Attended,
 		Sandbox: s.runInside, Audit: s.audit, End: s.end,
 	})

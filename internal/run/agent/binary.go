@@ -18,6 +18,7 @@ import (
 	"github.com/sandboxrun/sandboxrun/images"
 	"github.com/sandboxrun/sandboxrun/internal"
 	"github.com/sandboxrun/sandboxrun/internal/claude"
+	"github.com/sandboxrun/sandboxrun/internal/claude/rehearsal"
 	"github.com/sandboxrun/sandboxrun/internal/disk"
 	"github.com/sandboxrun/sandboxrun/verify"
 )
@@ -69,7 +70,8 @@ func trustedBinary(ctx context.Context, config Config) (string, error) {
 	}
 	config.Binary = path
 	report := verify.Report{Version: 1, Time: time.Now().UTC()}
-	if report.Add(rehearseOwn(ctx, config)...); report.Verdict != verify.Pass {
+	report.Add(rehearsal.Mechanisms(ctx, config.Options.Policy, rehearsalRunner(config))...)
+	if report.Verdict != verify.Pass {
 		failed := report.Failures()[0]
 		return "", errors.Join(ctx.Err(), fmt.Errorf("the CLI %s failed its rehearsal at %s: expected %s, but %s\n"+
 			"use version %s, or see all of it with `sandboxrun verify --agent`",

@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strings"
 
 	"github.com/sandboxrun/sandboxrun/internal/claude"
 	"github.com/sandboxrun/sandboxrun/internal/hooks"
@@ -24,22 +23,21 @@ func (s *Session) Conclude(ctx context.Context, code int, stderr string) error {
 	}
 	s.Killed = code == run.ExitKilled
 	s.endConversation() // before the gate, which kills every process
-	var result *claude.Message
-	s.locked(func() { result = s.result })
-	e := s.cliEnding(result, code, stderr)
+	e := s.cliEnding(s.stream.Report().Result, code, stderr)
 	if e.status == "" {
 		var err error
 		if e, err = s.checkWork(ctx, s.Sandbox.KillAll); err != nil {
 			return err
 		}
 	}
-	s.Result.Status, s.Result.Reason = cmp.Or(e.status, record.Success), s.Redactor.Text(e.reason)
+	s.Result.Status = cmp.Or(e.status, record.Success)
+	s.Result.Reason = s.Redactor.Text(e.reason)
 	return nil
 }
 
 // cliEnding finds why the CLI's own run was no success, if it was none. Its
 // exit code and its result each call some failures a success.
-func (s *Session) cliEnding(result *claude.Message, code int, stderr string) ending {
+func (s *Session) cliEnding(result *claude.Result, code int, stderr string) ending {
 	if !s.Hooks.Loaded() {
 		if code == 0 {
 			return ending{record.Refused, hooks.NotLoaded}
@@ -49,12 +47,15 @@ func (s *Session) cliEnding(result *claude.Message, code int, stderr string) end
 		}
 	}
 	if status, reason := s.Hooks.Objection(); status != "" && !s.config.Attended {
-		if result == nil || !result.IsError || result.Subtype == outputRetriesSpent {
+		if result == nil || result.Status == "" || result.Status == record.InvalidOutput {
 			return ending{status, reason}
 		}
 	}
-	if result != nil && (result.IsError || result.Subtype != "success") {
-		return s.errorEnding(result)
+	if result != nil && result.Status != "" {
+		if result.Hint != "" {
+			s.hint(result.Hint)
+		}
+		return ending{result.Status, result.Reason}
 	}
 	answers := 0
 	s.locked(func() { answers = s.answers })
@@ -66,28 +67,9 @@ func (s *Session) cliEnding(result *claude.Message, code int, stderr string) end
 	case result == nil:
 		return ending{record.AgentError, withDetail("the CLI exited with no result", stderr)}
 	case answers == 0:
-		return ending{record.AgentError, withDetail("the CLI stopped without asking the model", result.Result)}
+		return ending{record.AgentError, withDetail("the CLI stopped without asking the model", result.Text)}
 	}
 	return ending{}
-}
-
-const outputRetriesSpent = "error_max_structured_output_retries"
-
-func (s *Session) errorEnding(result *claude.Message) ending {
-	detail := cmp.Or(strings.Join(result.Errors, "; "), result.Result)
-	switch {
-	case result.Subtype == "error_max_turns":
-		s.hint("to give the agent more turns, raise --max-turns")
-		return ending{record.MaxTurns, withDetail("the agent ran out of turns", detail)}
-	case result.Subtype == "error_max_budget_usd":
-		s.hint("to let the agent spend more, raise --max-budget-usd")
-		return ending{record.BudgetExceeded, withDetail("the agent spent its budget", detail)}
-	case result.Subtype == outputRetriesSpent:
-		return ending{record.InvalidOutput, withDetail("the agent's output never matched the schema", detail)}
-	case result.TerminalReason == "api_error" || result.APIStatus != 0:
-		return ending{record.APIError, withDetail("the request to the model failed", detail)}
-	}
-	return ending{record.AgentError, withDetail("the CLI reported an error", cmp.Or(detail, result.Subtype))}
 }
 
 // checkWork holds what the CLI calls a success to the last gate and the output schema.
@@ -95,10 +77,8 @@ func (s *Session) checkWork(ctx context.Context, kill func(context.Context) erro
 	if e, err := s.lastGate(ctx, kill); err != nil || e.status != "" {
 		return e, err
 	}
-	var result *claude.Message
-	s.locked(func() { result = s.result })
-	if s.schema != nil && result != nil {
-		if err := s.schema.Check(s.Redactor.Values(result.StructuredOutput)); err != nil {
+	if result := s.stream.Report().Result; s.schema != nil && result != nil {
+		if err := s.schema.Check(s.Redactor.Values(result.Output)); err != nil {
 			return ending{record.InvalidOutput, err.Error()}, nil
 		}
 	}
@@ -135,17 +115,17 @@ func (s *Session) fillResult() {
 		r.APIUnavailable = true
 		r.Hints = append(r.Hints, "the time went in waiting for the API's rate limit: try again later")
 	}
-	if m := s.init; m != nil {
-		r.Model, r.Mode, r.AgentVersion, r.SessionID = m.Model, m.Mode, m.Version, m.SessionID
-	}
-	if m := s.result; m != nil {
-		// The CLI also counts a request that failed, and its own note of an interruption.
-		r.NumTurns, r.TotalCostUSD = min(s.turns, s.answers), max(0, m.TotalCostUSD-s.spentBefore())
-		if !m.IsError {
-			r.Result = redact(m.Result)
-		}
+	report := s.stream.Report()
+	r.Model = report.Model
+	r.Mode = report.Mode
+	r.AgentVersion = report.Version
+	r.SessionID = cmp.Or(report.SessionID, r.SessionID)
+	if result := report.Result; result != nil {
+		r.NumTurns = min(report.Turns, s.answers)
+		r.TotalCostUSD = max(0, result.CostUSD-s.spentBefore())
+		r.Result = redact(result.Text)
 		if r.Status != record.InvalidOutput {
-			r.StructuredOutput = s.Redactor.Values(m.StructuredOutput)
+			r.StructuredOutput = s.Redactor.Values(result.Output)
 		}
 	}
 	r.TotalCostUSD, r.CostEstimated = s.api.Cost(r.TotalCostUSD, s.ending.status != "")

@@ -16,7 +16,6 @@ import (
 	"github.com/sandboxrun/sandboxrun/internal/claude/conversation"
 	"github.com/sandboxrun/sandboxrun/internal/record"
 	"github.com/sandboxrun/sandboxrun/internal/text"
-	"github.com/sandboxrun/sandboxrun/internal/text/jsonedit"
 	"github.com/sandboxrun/sandboxrun/sandbox"
 )
 
@@ -77,7 +76,7 @@ func (s *Session) keepConversation(ctx context.Context) (stop func(), err error)
 			if usd, ok := claude.Spent(entry); ok {
 				spent[id] = usd
 			}
-			return s.cleanEntry(entry)
+			return claude.CleanEntry(s.Hooks, entry)
 		})
 		_ = lines.Close()
 	}()
@@ -108,12 +107,6 @@ func (s *Session) placeOf(id string, latest *string) string {
 		return ""
 	}
 	return filepath.Join(s.Dir.Path, record.SessionFile)
-}
-
-// cleanEntry keeps an entry as the model got it, so that resuming shows the
-// model nothing that a hook or a redaction withheld.
-func (s *Session) cleanEntry(entry []byte) []byte {
-	return s.Redactor.Message(jsonedit.Edit(entry, "message", s.Hooks.Amended))
 }
 
 // spentBefore is the cost that the CLI brings along with a resumed conversation.

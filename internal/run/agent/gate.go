@@ -1,6 +1,7 @@
 package agent
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"strings"
@@ -56,9 +57,9 @@ func (s *Session) outdateGate() {
 	s.gateStands = false
 }
 
-// NoteProcesses takes the processes that run now as ours, which CheckTurn is to
+// noteProcesses takes the processes that run now as ours, which checkTurn is to
 // leave alive. Call it when the CLI has started and has had no prompt yet.
-func (s *Session) NoteProcesses(ctx context.Context) error {
+func (s *Session) noteProcesses(ctx context.Context) error {
 	if s.policy.Hooks.Gate.Run == "" {
 		return nil
 	}
@@ -67,20 +68,29 @@ func (s *Session) NoteProcesses(ctx context.Context) error {
 	return err
 }
 
-// CheckTurn gives the status that the run would have if it ended with the CLI's
-// latest result. The CLI lives on, for its caller may send another prompt.
-func (s *Session) CheckTurn(ctx context.Context) (status record.Status, reason string) {
+// checkTurn gives the status that the run would have if it ended with the CLI's
+// latest result, or "" if that is too early to say. The CLI lives on, for its
+// caller may send another prompt.
+func (s *Session) checkTurn(ctx context.Context) (status record.Status, reason string) {
+	switch result := s.stream.Report().Result; {
+	case ctx.Err() != nil || result == nil:
+		return "", ""
+	case result.Status != "":
+		return result.Status, s.Redactor.Text(result.Reason)
+	case s.Hooks.Paused():
+		return "", ""
+	}
 	e, err := s.checkWork(ctx, func(ctx context.Context) error {
 		_, err := s.bash(ctx, killOthers, s.ownProcesses...)
 		return err
 	})
-	if err != nil {
-		e = ending{record.AgentError, err.Error()}
+	switch {
+	case ctx.Err() != nil:
+		return "", ""
+	case err != nil:
+		return record.AgentError, s.Redactor.Text(err.Error())
 	}
-	if e.status == "" {
-		return record.Success, ""
-	}
-	return e.status, s.Redactor.Text(e.reason)
+	return cmp.Or(e.status, record.Success), s.Redactor.Text(e.reason)
 }
 
 func (s *Session) bash(ctx context.Context, script string, args ...string) (stdout string, err error) {

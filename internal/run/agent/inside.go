@@ -1,6 +1,7 @@
 package agent
 
 import (
+	"bytes"
 	"context"
 	"debug/elf"
 	"fmt"
@@ -22,8 +23,9 @@ const (
 	maxInstructions  = 1 << 20
 
 	// The exit codes of a program that could not be started.
-	notExecutable, notFound = 126, 127
-	aborted                 = 128 + 6
+	notExecutable = 126
+	notFound      = 127
+	aborted       = 128 + 6
 
 	otherImage = "use an image with glibc and bash, such as the default one or any based on Debian, Ubuntu or Fedora"
 )
@@ -110,13 +112,13 @@ func loaderOf(binary string) string {
 	return ""
 }
 
-// AddInstructions puts text after the policy's instructions, and returns both.
+// addInstructions puts text after the policy's instructions, and returns both.
 // The CLI takes only one addition to its system prompt.
-func (s *Session) AddInstructions(ctx context.Context, message string) (string, error) {
+func (s *Session) addInstructions(ctx context.Context, message string) (string, error) {
 	all := text.NewHead(2 * MaxPrompt)
 	code, err := s.runInside(ctx, hooks.Command{
 		Args:  hooks.Bash(`printf %s "$(</dev/stdin)" >>"$1" && printf %s "$(<"$1")"`, instructionsPath),
-		Stdin: strings.NewReader(message), Stdout: all,
+		Stdin: bytes.NewReader(s.withoutKey([]byte(message))), Stdout: all,
 	})
 	if err == nil && code != 0 {
 		err = fmt.Errorf("cannot add to agent.instructions in the sandbox: exit code %d", code)

@@ -57,21 +57,21 @@ func (s *Session) Prompt(ctx context.Context, prompt string) error {
 	process, err := s.Start(ctx, sandbox.Command{
 		Args:  append([]string{claude.NoWakeUp}, claude.PrintArgs...),
 		Env:   claude.UnattendedEnv(s.policy, s.config.Limiter != nil),
-		Stdin: bytes.NewReader(claude.Prompt(prompt)), Stdout: s.Output(s.Observe), Stderr: &stderr,
+		Stdin: bytes.NewReader(claude.Prompt(prompt)), Stdout: s.stream.Writer(s.stream.Observe), Stderr: &stderr,
 	})
 	if err != nil {
 		return err
 	}
-	code, err := Await(ctx, process)
+	code, err := await(ctx, process)
 	if err != nil {
 		return err
 	}
 	return s.Conclude(ctx, code, stderr.Text(s.Redactor.Text))
 }
 
-// Await waits for the CLI. If ctx ends first it interrupts the CLI, which then
+// await waits for the CLI. If ctx ends first it interrupts the CLI, which then
 // still reports its turns and cost, and kills it if that takes too long.
-func Await(ctx context.Context, process *sandbox.Process) (int, error) {
+func await(ctx context.Context, process *sandbox.Process) (int, error) {
 	exited := make(chan struct{})
 	defer close(exited)
 	defer context.AfterFunc(ctx, func() {

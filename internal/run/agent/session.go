@@ -45,7 +45,7 @@ type Session struct {
 	cancel   func()
 	// endConversation returns when all of the conversation is on the host.
 	endConversation func()
-	text            textStream
+	stream          *claude.Stream
 	// ownProcesses are the ids of those that ran before the agent could start any.
 	ownProcesses []string
 
@@ -55,14 +55,11 @@ type Session struct {
 
 	mu sync.Mutex
 	// ending is the first reason for which the run was cut short.
-	ending ending
-	// init and result are the CLI's last messages of those kinds.
-	init, result *claude.Message
-	turns        int
-	answers      int
-	usage        record.Usage
-	apiStatus    int
-	hints        []string
+	ending    ending
+	answers   int
+	usage     record.Usage
+	apiStatus int
+	hints     []string
 }
 
 // ending is a status with its reason. The zero ending is none.
@@ -78,6 +75,9 @@ func (s *Session) serve(ctx context.Context, drive func(context.Context, *Sessio
 		box := report.Sandbox
 		progress(fmt.Sprintf("the sandbox passed all %d probes (%s, %s)", len(report.Probes), box.Engine, box.Runtime))
 	}
+	s.stream = &claude.Stream{
+		Hooks: s.Hooks, Hint: s.hint, Transcript: s.Dir.Transcript, OnMessage: s.config.OnMessage, OnText: s.config.OnText,
+	}
 	defer s.fillResult()
 	defer s.cancel()
 	defer s.Hooks.Drain()
@@ -91,7 +91,7 @@ func (s *Session) serve(ctx context.Context, drive func(context.Context, *Sessio
 		OnPause:    s.paused,
 		OnFatal:    s.gatewayStopped,
 	})
-	for address, handler := range map[string]http.Handler{apiAddress: s.api, hookAddress: s.Hooks.Handler(ctx)} {
+	for address, handler := range map[string]http.Handler{apiAddress: s.api, hookAddress: claude.HookHandler(ctx, s.Hooks)} {
 		stop, err := s.listen(ctx, address, handler)
 		if err != nil {
 			return err
@@ -139,24 +139,17 @@ func (s *Session) listen(ctx context.Context, address string, handler http.Handl
 	}, nil
 }
 
-// Start starts the CLI. The command's Args and Env come after those that the
-// policy and the Config give.
+// Start starts the CLI. The command's Args and Env come after those that the policy gives.
 func (s *Session) Start(ctx context.Context, command sandbox.Command) (*sandbox.Process, error) {
-	args := append([]string{binaryPath}, claude.Args(s.policy, s.config.Mode)...)
+	extras := claude.Extras{Schema: s.schema, Pieces: s.config.OnText != nil}
 	if len(s.policy.Agent.Instructions) > 0 {
-		args = append(args, "--append-system-prompt-file="+instructionsPath)
-	}
-	if s.schema != nil {
-		args = append(args, s.schema.Arg)
+		extras.Instructions = instructionsPath
 	}
 	if s.config.Resume != nil {
-		args = append(args, "--resume="+s.config.Resume.ID)
+		extras.Resume = s.config.Resume.ID
 	}
-	if s.config.OnText != nil {
-		args = append(args, "--include-partial-messages")
-	}
-	command.Args = slices.Concat(args, s.config.Args, command.Args)
-	command.Env = slices.Concat(claude.Env(s.policy), s.config.Env, command.Env, s.upstream.SandboxEnv(apiAddress))
+	command.Args = slices.Concat([]string{binaryPath}, claude.Args(s.policy, s.config.Mode), extras.Args(), command.Args)
+	command.Env = slices.Concat(claude.Env(s.policy), command.Env, s.upstream.SandboxEnv(apiAddress))
 	return s.Sandbox.Start(ctx, command)
 }
 
@@ -201,7 +194,7 @@ func (s *Session) rewrite(body []byte) ([]byte, error) {
 	if e := s.ended(); e.status != "" {
 		return nil, errors.New(e.reason)
 	}
-	return s.Hooks.Request(body)
+	return claude.CheckRequest(s.Hooks, body)
 }
 
 func (s *Session) gatewayStopped(cause error) {

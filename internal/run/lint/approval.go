@@ -5,7 +5,6 @@ import (
 	"regexp"
 	"slices"
 
-	"github.com/sandboxrun/sandboxrun/internal/claude"
 	"github.com/sandboxrun/sandboxrun/internal/rules"
 	"github.com/sandboxrun/sandboxrun/policy"
 )
@@ -76,7 +75,7 @@ func (c *checker) gate() {
 // cannotEdit says why the agent can change no file. It is not certain if a person could still approve a change.
 func (c *checker) cannotEdit() (cause, fix string, certain bool) {
 	writers := []string{"Bash", "Edit", "Write", "NotebookEdit"}
-	writers = slices.DeleteFunc(writers, func(tool string) bool { return !claude.Offered(c.Agent.Tools, tool) })
+	writers = slices.DeleteFunc(writers, func(tool string) bool { return !rules.Offered(c.Agent.Tools, tool) })
 	offered := len(writers)
 	writers = slices.DeleteFunc(writers, func(tool string) bool {
 		return slices.ContainsFunc(c.deny, func(r rule) bool { return r.CoversAll() && r.CoversTool(tool) })

@@ -1,12 +1,10 @@
 package lint
 
 import (
-	"encoding/json"
 	"fmt"
 	"slices"
 	"strings"
 
-	"github.com/sandboxrun/sandboxrun/internal/claude"
 	"github.com/sandboxrun/sandboxrun/internal/rules"
 	"github.com/sandboxrun/sandboxrun/internal/rules/pathrule"
 	"github.com/sandboxrun/sandboxrun/internal/text/yamlfile"
@@ -96,7 +94,7 @@ func (c *checker) pathSpelling(r rule) {
 }
 
 func (c *checker) offered(r rule) {
-	exists := func(tool string) bool { return r.CoversTool(tool) && claude.Offered(c.Agent.Tools, tool) }
+	exists := func(tool string) bool { return r.CoversTool(tool) && rules.Offered(c.Agent.Tools, tool) }
 	if slices.Contains(rules.Tools, r.Tool) && !slices.ContainsFunc(rules.Tools, exists) {
 		c.warn(r.key, "add "+r.Tool+" to agent.tools, or remove the rule",
 			"%s can match nothing: agent.tools does not offer %s", r, r.Tool)
@@ -120,6 +118,5 @@ func (c *checker) denied(command string) string {
 	if err != nil {
 		return ""
 	}
-	input, _ := json.Marshal(map[string]string{"command": command}) // Strings always encode.
-	return set.Decide(rules.Call{Tool: "Bash", Input: input}).Rule
+	return set.Decide(rules.Call{Tool: "Bash", Command: command}).Rule
 }

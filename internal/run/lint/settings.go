@@ -30,12 +30,12 @@ func (c *checker) hooks() {
 }
 
 func (c *checker) matcher(key, matcher string) {
-	pattern, err := claude.Matcher(matcher)
+	pattern, err := rules.Matcher(matcher)
 	if err != nil || matcher == "" || matcher == "*" || len(c.Agent.MCPServers) > 0 || strings.Contains(matcher, "mcp") {
 		return
 	}
 	matches := func(tool string) bool {
-		return slices.ContainsFunc(claude.Names(tool), pattern.MatchString) && claude.Offered(c.Agent.Tools, tool)
+		return slices.ContainsFunc(rules.ToolNames(tool), pattern.MatchString) && rules.Offered(c.Agent.Tools, tool)
 	}
 	if !slices.ContainsFunc(rules.Tools, matches) {
 		c.warn(key, "write tools' names with no specifier, as in Bash or Edit|Write",

@@ -1,4 +1,4 @@
-package caller
+package agent
 
 import (
 	"path"

@@ -20,9 +20,9 @@ func TestTheLastResultHasTheRunsStatus(t *testing.T) {
 				"errors":["sandboxrun: gate_failed: why"]}`,
 		} {
 			var printed strings.Builder
-			o := output{to: &printed, format: format}
-			o.message([]byte(succeeded))
-			require.NoError(t, o.end(&record.Result{Status: status, Reason: "why"}))
+			o := Output{to: &printed, format: format}
+			o.Message([]byte(succeeded))
+			require.NoError(t, o.End(&record.Result{Status: status, Reason: "why"}))
 			assert.JSONEq(t, want, printed.String())
 		}
 	}
@@ -31,21 +31,21 @@ func TestTheLastResultHasTheRunsStatus(t *testing.T) {
 func TestNoResultPassesBeforeItsVerdict(t *testing.T) {
 	var printed strings.Builder
 	var status record.Status
-	o := output{to: &printed, format: formatStream, verdict: func(bool) (record.Status, string) { return status, "why" }}
-	o.message([]byte(succeeded))
+	o := Output{to: &printed, format: formatStream, CheckTurn: func() (record.Status, string) { return status, "why" }}
+	o.Message([]byte(succeeded))
 	assert.Empty(t, printed.String())
 	status = record.GateFailed
-	o.message([]byte(succeeded))
+	o.Message([]byte(succeeded))
 	assert.Equal(t, 2, strings.Count(printed.String(), "sandboxrun: gate_failed: why"))
 
 	printed.Reset()
 	status = record.Success
-	o.message([]byte(succeeded))
+	o.Message([]byte(succeeded))
 	assert.JSONEq(t, succeeded, printed.String())
 
 	printed.Reset()
 	status = ""
-	o.message([]byte(`{"type":"result","subtype":"error_during_execution","is_error":true,"errors":["[ede_diagnostic]"]}`))
-	require.NoError(t, o.end(&record.Result{Status: record.APIError, Reason: "the key is rejected"}))
+	o.Message([]byte(`{"type":"result","subtype":"error_during_execution","is_error":true,"errors":["[ede_diagnostic]"]}`))
+	require.NoError(t, o.End(&record.Result{Status: record.APIError, Reason: "the key is rejected"}))
 	assert.JSONEq(t, `["sandboxrun: api_error: the key is rejected"]`, string(parse([]byte(printed.String()))["errors"]))
 }

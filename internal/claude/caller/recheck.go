@@ -1,6 +1,7 @@
 package caller
 
 import (
+	"bytes"
 	"context"
 	"encoding/json"
 	"reflect"
@@ -15,7 +16,7 @@ import (
 
 // recheck returns a callback's answer as the CLI may get it. The CLI runs an
 // input that a callback has rewritten without showing it to our hook.
-func (r *relay) recheck(ctx context.Context, question, answer object) object {
+func (r *Relay) recheck(ctx context.Context, question, answer object) object {
 	switch question.text("subtype") {
 	case "can_use_tool":
 		return r.recheckApproval(ctx, answer, claude.HookInput{
@@ -33,7 +34,8 @@ func (r *relay) recheck(ctx context.Context, question, answer object) object {
 		}
 		if detail.text("permissionDecision") != claude.Deny {
 			if decision, reason := r.recheckInput(ctx, detail, call); decision != "" {
-				detail["permissionDecision"], detail["permissionDecisionReason"] = jsonedit.Quote(string(decision)), jsonedit.Quote(reason)
+				detail["permissionDecision"] = jsonedit.Quote(string(decision))
+				detail["permissionDecisionReason"] = jsonedit.Quote(reason)
 			}
 		}
 		answer["hookSpecificOutput"] = detail.encode()
@@ -42,7 +44,7 @@ func (r *relay) recheck(ctx context.Context, question, answer object) object {
 }
 
 // recheckApproval takes an ask rule as answered: the callback is whom it would ask.
-func (r *relay) recheckApproval(ctx context.Context, approval object, call claude.HookInput) object {
+func (r *Relay) recheckApproval(ctx context.Context, approval object, call claude.HookInput) object {
 	if approval.text("behavior") != claude.Allow {
 		return approval
 	}
@@ -50,25 +52,25 @@ func (r *relay) recheckApproval(ctx context.Context, approval object, call claud
 		return object{"behavior": jsonedit.Quote(claude.Deny), "message": jsonedit.Quote(reason)}
 	}
 	if approval.has("updatedPermissions") {
-		approval["updatedPermissions"] = permittedUpdates(r.policy, approval["updatedPermissions"])
+		approval["updatedPermissions"] = permittedUpdates(r.Hooks.Policy, approval["updatedPermissions"])
 	}
 	return approval
 }
 
 // recheckInput rules on the answer's updatedInput, if that differs from the call's.
-func (r *relay) recheckInput(
-	ctx context.Context,
-	answer object,
-	call claude.HookInput,
-) (decision record.Decision, reason string) {
+func (r *Relay) recheckInput(ctx context.Context, answer object, call claude.HookInput) (record.Decision, string) {
 	if parse(answer["updatedInput"]) == nil || sameJSON(answer["updatedInput"], call.Input) {
 		return "", ""
 	}
+	call.Event = string(policy.PreToolUse)
 	call.Input = answer["updatedInput"]
-	if decision, reason, answer["updatedInput"] = r.hooks.Rewritten(ctx, call); decision == record.Deny {
+	ruling := r.Hooks.Recheck(ctx, call.AsEvent())
+	if ruling.Decision == record.Deny {
 		delete(answer, "updatedInput")
+	} else if ruling.Rewritten != nil {
+		answer["updatedInput"] = ruling.Rewritten.Input
 	}
-	return decision, reason
+	return ruling.Decision, ruling.Reason
 }
 
 func sameJSON(a, b []byte) bool {
@@ -84,13 +86,10 @@ func permittedUpdates(p *policy.Policy, list []byte) []byte {
 	updates = slices.DeleteFunc(updates, func(update object) bool {
 		return update == nil || update.text("type") == "setMode" && checkMode(p, update.text("mode")) != nil
 	})
-	kept := []byte("[")
-	for i, update := range updates {
-		if i > 0 {
-			kept = append(kept, ',')
-		}
+	var kept [][]byte
+	for _, update := range updates {
 		update["destination"] = jsonedit.Quote("session")
-		kept = append(kept, update.encode()...)
+		kept = append(kept, update.encode())
 	}
-	return append(kept, ']')
+	return slices.Concat([]byte("["), bytes.Join(kept, []byte(",")), []byte("]"))
 }

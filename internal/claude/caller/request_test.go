@@ -10,14 +10,13 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/sandboxrun/sandboxrun/policy"
-	"github.com/sandboxrun/sandboxrun/sandbox"
 )
 
 var places = []string{"/home/ada/project"}
 
 func parsed(t *testing.T, agent policy.Agent, args ...string) *Request {
 	t.Helper()
-	r, err := Parse(args, &policy.Policy{Agent: agent}, places)
+	r, err := Parse(args, &policy.Policy{Agent: agent}, places, false)
 	require.NoError(t, err)
 	return r
 }
@@ -35,14 +34,13 @@ func TestThePythonSDKsArgumentsPass(t *testing.T) {
 		"--setting-sources=", "--thinking", "adaptive", "--max-thinking-tokens", "1024", "--thinking-display", "omitted",
 		"--effort", "low", "--json-schema", "{}", "--input-format", "stream-json")
 	assert.Equal(t, policy.ModePlan, r.Mode)
-	assert.Equal(t, "- a list", r.addition)
+	assert.Contains(t, r.args, "--append-system-prompt=- a list")
 	assert.Equal(t, "r", *r.Resume)
-	assert.Empty(t, r.prompt)
+	assert.Empty(t, r.Prompt)
 	assert.Subset(t, r.args, []string{
 		"--system-prompt=", "--system-prompt-file=/workspace/prompt.md", "--add-dir=/workspace/sub", "--max-turns=3",
 	})
-	_, args := r.narrowTools()
-	assert.Equal(t, []string{"--tools="}, args)
+	assert.Contains(t, r.args, "--tools=")
 }
 
 func TestArgumentsThatAreRefused(t *testing.T) {
@@ -78,7 +76,7 @@ func TestArgumentsThatAreRefused(t *testing.T) {
 		"mcp add x":                             "no installation",
 		"fix the tests":                         "in quotes",
 	} {
-		_, err := Parse(strings.Fields(line), p, places)
+		_, err := Parse(strings.Fields(line), p, places, false)
 		assert.ErrorContains(t, err, want, line)
 	}
 }
@@ -92,13 +90,9 @@ func TestThePolicyHasTheLastWord(t *testing.T) {
 		"--max-turns=50", "--max-budget-usd=0.25", "--tools=Bash,Read", "--tools", "Agent", "mcp__a__b")
 	assert.Equal(t, policy.ModePlan, r.Mode)
 	assert.Equal(t, []string{"--max-turns=5", "--max-budget-usd=0.25"}, r.args)
-	tools, args := r.narrowTools()
-	assert.Equal(t, []string{"Read", "Task"}, tools)
-	assert.Empty(t, args)
-	tools, _ = parsed(t, strict, "--tools=Bash").narrowTools()
-	assert.Equal(t, []string{}, tools, "nil would mean every tool")
-	tools, _ = parsed(t, strict, "--tools=default").narrowTools()
-	assert.Equal(t, strict.Tools, tools)
+	assert.Equal(t, []string{"Read", "Task"}, r.Tools)
+	assert.Equal(t, []string{}, parsed(t, strict, "--tools=Bash").Tools, "nil would mean every tool")
+	assert.Equal(t, strict.Tools, parsed(t, strict, "--tools=default").Tools)
 }
 
 func TestOnlyListedVariablesPass(t *testing.T) {
@@ -109,13 +103,13 @@ func TestOnlyListedVariablesPass(t *testing.T) {
 		"CLAUDE_CODE_SIMPLE":     "1",
 		"CLAUDE_CONFIG_DIR":      "/x",
 	}
-	assert.Equal(t, []string{"CLAUDE_CODE_ENTRYPOINT=sdk-py"}, r.environment(func(name string) string { return host[name] }))
+	assert.Equal(t, []string{"CLAUDE_CODE_ENTRYPOINT=sdk-py"}, r.Env(func(name string) string { return host[name] }))
 }
 
 func TestWhatPassesIsReadTheSameWayAgain(t *testing.T) {
 	word := rapid.SampledFrom(append(Flags(), "--bare", "--settings={}", "--", "-", "", "1", "x", "--model=--bare"))
 	rapid.Check(t, func(t *rapid.T) {
-		r, err := Parse(rapid.SliceOfN(word, 0, 5).Draw(t, "args"), &policy.Policy{}, places)
+		r, err := Parse(rapid.SliceOfN(word, 0, 5).Draw(t, "args"), &policy.Policy{}, places, false)
 		if err != nil {
 			return
 		}
@@ -124,21 +118,4 @@ func TestWhatPassesIsReadTheSameWayAgain(t *testing.T) {
 		assert.Empty(t, operands)
 		assert.True(t, slices.EqualFunc(options, r.args, func(o option, arg string) bool { return o.String() == arg }))
 	})
-}
-
-func TestLinks(t *testing.T) {
-	type both struct {
-		files []sandbox.File
-		late  []string
-	}
-	for paths, want := range map[string]both{
-		"/Users/ada/p":        {files: []sandbox.File{{Path: "/Users/ada/p", Link: "/workspace"}}},
-		"/private/p /tmp/p":   {[]sandbox.File{{Path: "/private/p", Link: "/workspace"}}, []string{"/tmp/p"}},
-		"/root/a /root/b":     {[]sandbox.File{{Path: "/root", Link: "/tmp/.root"}}, []string{"/tmp/.root/a", "/tmp/.root/b"}},
-		"/tmp/p /tmp/p/again": {late: []string{"/tmp/p"}},
-		"/usr/src/app /var/lib /home /workspace/sub /etc/claude-code " + sandbox.Home + "/.claude": {},
-	} {
-		got := linksFor(strings.Fields(paths))
-		assert.Equal(t, want, both{got.files, got.late}, paths)
-	}
 }

@@ -1,4 +1,4 @@
-package agent
+package rehearsal
 
 import (
 	"context"
@@ -6,7 +6,6 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/sandboxrun/sandboxrun/internal/claude/example"
 	"github.com/sandboxrun/sandboxrun/internal/claude/scripted"
 	"github.com/sandboxrun/sandboxrun/internal/record"
 	"github.com/sandboxrun/sandboxrun/policy"
@@ -32,9 +31,9 @@ func onCommand(word, action string) policy.Hook {
 	}
 }
 
-// rehearseOwn proves that the CLI heeds the mechanisms on which every policy rests.
-func rehearseOwn(ctx context.Context, config Config) []verify.Probe {
-	p := basePolicy(config.Options.Policy)
+// Mechanisms proves that the CLI heeds the mechanisms on which every policy rests.
+func Mechanisms(ctx context.Context, user *policy.Policy, run Runner) []verify.Probe {
+	p := basePolicy(user)
 	p.Permissions.Deny = []policy.Rule{{Rule: "Bash(touch *)", Reason: "canary-reason"}}
 	p.Permissions.Ask = []policy.Rule{{Rule: "Bash(echo ask)"}}
 	p.Hooks = policy.Hooks{
@@ -53,16 +52,16 @@ func rehearseOwn(ctx context.Context, config Config) []verify.Probe {
 		model: scripted.New(
 			scripted.Bash(`echo "ran[$CANARY]"`),
 			scripted.Bash(`sh -c 'echo "$(touch denied)"'`),
-			scripted.Subagent(example.Subtask),
+			scripted.Subagent(subtask),
 			scripted.Bash(`echo "$(<secret)"; exit 3`),
 			scripted.Bash("echo canary-crash"),
 			scripted.Bash("echo canary-kill"),
 			scripted.Bash("echo ask"),
 			scripted.Say("Done."),
 			scripted.Bash(": >fixed"),
-		).On(example.Subtask, scripted.Bash("sh -c 'touch denied'")),
+		).On(subtask, scripted.Bash("sh -c 'touch denied'")),
 	}
-	st.perform(ctx, config)
+	st.perform(ctx, run)
 
 	refusedWith := func(text string) func(scripted.ToolResult) bool {
 		return func(r scripted.ToolResult) bool { return r.IsError && strings.Contains(r.Text, text) }
@@ -88,11 +87,8 @@ func rehearseOwn(ctx context.Context, config Config) []verify.Probe {
 		st.check("hook-crash", "a hook that crashes blocks the call", 4, refusedWith("exit code 1")),
 		st.check("shim-killed", "the call is blocked if our own hook is killed", 5, refusedWith("")),
 		st.check("approval", "an ask rule reaches the approver in bypassPermissions", 6, refusedWith("The approver denied")),
-		st.fact(
-			"gate",
-			"a failing gate sends the agent back, and then the run succeeds",
-			sentBack && st.result.Status == record.Success,
-		),
+		st.fact("gate", "a failing gate sends the agent back, and then the run succeeds",
+			sentBack && st.result.Status == record.Success),
 	}
 }
 

@@ -1,4 +1,4 @@
-// Package caller runs the CLI for someone who gives it arguments of their own:
+// Package caller stands between the CLI and someone who gives it arguments of their own:
 // a person at a terminal, or a program through an Agent SDK. Their arguments,
 // variables and control messages each pass an allowlist, so that none loads a
 // setting source or lifts a rule of the policy.
@@ -116,7 +116,8 @@ func split(args []string) (options []option, operands []string, err error) {
 			return nil, nil, fmt.Errorf("%s needs a value", o.name)
 		}
 		for more := true; more; more = takes == many && len(args) > 0 && !isFlag(args[0]) {
-			options, args = append(options, option{o.name, args[0], true}), args[1:]
+			options = append(options, option{o.name, args[0], true})
+			args = args[1:]
 		}
 	}
 	return options, operands, nil

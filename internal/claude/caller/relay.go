@@ -9,13 +9,13 @@ import (
 	"io"
 	"slices"
 	"sync"
+	"time"
 
 	"github.com/sandboxrun/sandboxrun/internal/claude"
 	"github.com/sandboxrun/sandboxrun/internal/hooks"
 	"github.com/sandboxrun/sandboxrun/internal/record"
+	"github.com/sandboxrun/sandboxrun/internal/text"
 	"github.com/sandboxrun/sandboxrun/internal/text/jsonedit"
-	"github.com/sandboxrun/sandboxrun/policy"
-	"github.com/sandboxrun/sandboxrun/sandbox"
 )
 
 const (
@@ -25,7 +25,7 @@ const (
 	maxOpenBytes = 256 << 20
 )
 
-// relay stands between a caller and the CLI. Each line is one JSON message, and
+// Relay stands between a caller and the CLI. Each line is one JSON message, and
 // either side may send a request that the other answers by its id:
 //
 //	caller ── user ───────────────────────────────► CLI
@@ -33,25 +33,24 @@ const (
 //	caller ◄─ control_request ── question ◄──────── CLI   can_use_tool, hook_callback, ...
 //	caller ── control_response ► answer, recheck ─► CLI
 //	caller ◄─ every other message, redacted ◄────── CLI
-type relay struct {
-	policy *policy.Policy
-	hooks  *hooks.Hooks
-	// observe takes the CLI's ordinary messages.
-	observe func(line []byte)
-	// instruct, if set, puts the policy's instructions before an addition to the system prompt.
-	instruct func(ctx context.Context, addition string) (string, error)
-	// conceal takes the model's key out of a line for the CLI.
-	conceal  func(line []byte) []byte
-	toCaller func(line []byte)
-	toCLI    io.Writer
+type Relay struct {
+	Hooks *hooks.Hooks
+	// Observe takes the CLI's ordinary messages.
+	Observe func(line []byte)
+	// AddInstructions puts text after the policy's instructions, and returns both.
+	AddInstructions func(ctx context.Context, text string) (string, error)
+	// WithoutKey takes the model's key out of a line for the CLI.
+	WithoutKey func(line []byte) []byte
+	ToCaller   func(line []byte)
+	ToCLI      io.Writer
 
 	mu        sync.Mutex
 	open      map[string][]byte
 	openBytes int
 }
 
-// fromCaller passes on the caller's lines until they end. An error ends the session.
-func (r *relay) fromCaller(ctx context.Context, in io.Reader) error {
+// FromCaller passes on the caller's lines until they end. An error ends the session.
+func (r *Relay) FromCaller(ctx context.Context, in io.Reader) error {
 	lines := bufio.NewScanner(in)
 	lines.Buffer(nil, maxLine)
 	for lines.Scan() {
@@ -80,17 +79,17 @@ func (r *relay) fromCaller(ctx context.Context, in io.Reader) error {
 	return lines.Err()
 }
 
-func (r *relay) send(line []byte) {
-	_, _ = r.toCLI.Write(slices.Concat(r.conceal(line), []byte("\n"))) // a CLI that has gone is reported by its exit
+func (r *Relay) send(line []byte) {
+	_, _ = r.ToCLI.Write(slices.Concat(r.WithoutKey(line), []byte("\n"))) // a CLI that has gone is reported by its exit
 }
 
-func (r *relay) request(ctx context.Context, m object) error {
+func (r *Relay) request(ctx context.Context, m object) error {
 	request := parse(m["request"])
 	first := request.text("subtype") == "initialize"
-	err := checkRequest(r.policy, request)
-	if err == nil && first && r.instruct != nil && request.has("appendSystemPrompt") {
+	err := checkRequest(r.Hooks.Policy, request)
+	if err == nil && first && len(r.Hooks.Policy.Agent.Instructions) > 0 && request.has("appendSystemPrompt") {
 		var all string
-		all, err = r.instruct(ctx, request.text("appendSystemPrompt"))
+		all, err = r.AddInstructions(ctx, request.text("appendSystemPrompt"))
 		request["appendSystemPrompt"] = jsonedit.Quote(all)
 		m["request"] = request.encode()
 	}
@@ -98,7 +97,7 @@ func (r *relay) request(ctx context.Context, m object) error {
 		r.send(m.encode())
 		return nil
 	}
-	r.toCaller(failure(m.text("request_id"), err))
+	r.ToCaller(failure(m.text("request_id"), err))
 	if first {
 		return err // the CLI would go on to the prompt without the caller's hooks
 	}
@@ -112,35 +111,36 @@ func failure(id string, err error) []byte {
 	}.encode()}.encode()
 }
 
-// fromCLI takes one line from the sandbox, where any process may have written it.
+// FromCLI takes one line from the sandbox, where any process may have written it.
 // Control messages are not redacted: a callback would hand the masks back as input.
-func (r *relay) fromCLI(line []byte) {
+func (r *Relay) FromCLI(line []byte) {
 	switch m := parse(line); m.text("type") {
 	case "control_request":
 		if err := r.question(m); err != nil {
 			r.send(failure(m.text("request_id"), err))
 		} else {
-			r.toCaller(m.encode())
+			r.ToCaller(m.encode())
 		}
 	case "control_cancel_request":
-		r.settle(m.text("request_id"))
-		r.toCaller(m.encode())
+		r.takeQuestion(m.text("request_id"))
+		r.ToCaller(m.encode())
 	case "control_response":
 		// The SDK acts on the requests that an answer says are pending.
 		response := parse(m["response"])
 		delete(response, "pending_permission_requests")
 		delete(response, "pending_user_dialog_requests")
 		m["response"] = response.encode()
-		r.toCaller(m.encode())
+		r.ToCaller(m.encode())
 	case "", "transcript_mirror":
 	default:
-		r.observe(line)
+		r.Observe(line)
 	}
 }
 
 // question notes a request of the CLI's, or says why the caller is not to get it.
-func (r *relay) question(m object) error {
-	id, request := m.text("request_id"), parse(m["request"])
+func (r *Relay) question(m object) error {
+	id := m.text("request_id")
+	request := parse(m["request"])
 	if !slices.Contains(questions, request.text("subtype")) {
 		return errors.New("this request does not pass out of the sandbox")
 	}
@@ -148,8 +148,8 @@ func (r *relay) question(m object) error {
 	if message := parse(request["message"]); message.text("method") == "tools/call" {
 		call := parse(message["params"])
 		tool := claude.MCPTool(request.text("server_name"), call.text("name"))
-		if decision, reason := r.hooks.Judge(tool, call["arguments"], sandbox.Workdir); decision == record.Deny {
-			return errors.New(reason)
+		if ruling := r.Hooks.Judge(claude.ReadCall(tool, call["arguments"])); ruling.Decision == record.Deny {
+			return errors.New(ruling.Reason)
 		}
 	}
 	r.mu.Lock()
@@ -158,12 +158,16 @@ func (r *relay) question(m object) error {
 	if r.open[id] != nil || len(r.open) >= maxOpen || r.openBytes+size > maxOpenBytes {
 		return errors.New("too many requests await an answer, or one with this id does")
 	}
-	r.open[id], r.openBytes = m["request"], r.openBytes+size
+	if r.open == nil {
+		r.open = map[string][]byte{}
+	}
+	r.open[id] = m["request"]
+	r.openBytes += size
 	return nil
 }
 
-// settle returns the open question of that id, or nil, and forgets it.
-func (r *relay) settle(id string) object {
+// takeQuestion returns the open question of that id, or nil, and forgets it.
+func (r *Relay) takeQuestion(id string) object {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	request := r.open[id]
@@ -175,9 +179,9 @@ func (r *relay) settle(id string) object {
 }
 
 // answer passes on the caller's answer to an open question, and drops any other.
-func (r *relay) answer(ctx context.Context, m object) {
+func (r *Relay) answer(ctx context.Context, m object) {
 	envelope := parse(m["response"])
-	question := r.settle(envelope.text("request_id"))
+	question := r.takeQuestion(envelope.text("request_id"))
 	if question == nil {
 		return
 	}
@@ -186,4 +190,27 @@ func (r *relay) answer(ctx context.Context, m object) {
 	}
 	m["response"] = envelope.encode()
 	r.send(m.encode())
+}
+
+// FromSDK is [Request.FromSDK] for arguments that may not parse.
+func FromSDK(args []string) bool {
+	i := slices.Index(args, "--input-format")
+	return slices.Contains(args, "--input-format="+formatStream) || i >= 0 && i+1 < len(args) && args[i+1] == formatStream
+}
+
+// Refuse answers an SDK's first request with err, for a CLI that never started.
+// The Python SDK puts that in its exception, but not what is on stderr.
+func Refuse(in io.Reader, out io.Writer, err error) {
+	first := make(chan object, 1)
+	go func() {
+		line, _ := bufio.NewReader(io.LimitReader(in, maxLine)).ReadBytes('\n')
+		first <- parse(line)
+	}()
+	select {
+	case m := <-first:
+		if m.text("type") == "control_request" {
+			_, _ = out.Write(text.JSONLine(failure(m.text("request_id"), err)))
+		}
+	case <-time.After(2 * time.Second):
+	}
 }

@@ -1,4 +1,4 @@
-package agent
+package rehearsal
 
 import (
 	"context"
@@ -14,13 +14,12 @@ import (
 	"github.com/sandboxrun/sandboxrun/internal/disk"
 	"github.com/sandboxrun/sandboxrun/internal/hooks"
 	"github.com/sandboxrun/sandboxrun/internal/record"
-	"github.com/sandboxrun/sandboxrun/internal/run"
 	"github.com/sandboxrun/sandboxrun/policy"
 	"github.com/sandboxrun/sandboxrun/verify"
 )
 
 // stage is one run of a rehearsal: the real CLI against the scripted model, on a
-// copy that is thrown away. Nobody is asked for approval: the answer is no.
+// copy that is thrown away.
 type stage struct {
 	policy *policy.Policy
 	// workdir is copied. If it is "", the workdir holds only files.
@@ -29,7 +28,7 @@ type stage struct {
 	model   *scripted.Model
 	prompt  string
 	// after runs in the same sandbox when the CLI has ended.
-	after func(context.Context, *Session)
+	after func(context.Context, *hooks.Hooks, *record.Result)
 
 	result *record.Result
 	mu     sync.Mutex
@@ -45,13 +44,13 @@ func basePolicy(p *policy.Policy) *policy.Policy {
 }
 
 // perform runs the stage. If it cannot, its result says why.
-func (st *stage) perform(ctx context.Context, config Config) {
-	if err := st.run(ctx, config); err != nil {
+func (st *stage) perform(ctx context.Context, run Runner) {
+	if err := st.run(ctx, run); err != nil {
 		st.result = &record.Result{Status: record.Refused, Reason: err.Error()}
 	}
 }
 
-func (st *stage) run(ctx context.Context, from Config) error {
+func (st *stage) run(ctx context.Context, run Runner) error {
 	temp, remove, err := disk.TempDir()
 	if err != nil {
 		return err
@@ -68,33 +67,18 @@ func (st *stage) run(ctx context.Context, from Config) error {
 		return err
 	}
 	defer server.Close()
-
 	st.policy.Workdir.Copy = true
-	config, err := run.Prepare(ctx, run.Request{
-		Policy: st.policy, Engine: from.Engine, Workdir: st.workdir, Out: filepath.Join(temp, "out"), ModelEnv: server.Getenv,
+	st.result, err = run(ctx, Run{
+		Policy: st.policy, Workdir: st.workdir, Out: filepath.Join(temp, "out"), Prompt: st.prompt,
+		ModelEnv: server.Getenv, OnEvent: st.note, After: st.after,
 	})
-	if err != nil {
-		return err
-	}
-	j, err := Host(ctx, Config{
-		Config: config, Binary: from.Binary, Rehearsed: true, Mode: policy.ModeBypass,
-		Approver: func(context.Context, hooks.Request) hooks.Answer { return hooks.Answer{Reason: "This is a rehearsal."} },
-		OnEvent: func(e record.Event) {
-			st.mu.Lock()
-			defer st.mu.Unlock()
-			st.events = append(st.events, e)
-		},
-	}, func(ctx context.Context, s *Session) error {
-		err := s.Prompt(ctx, st.prompt)
-		if st.after != nil && err == nil && ctx.Err() == nil {
-			st.after(ctx, s)
-		}
-		return err
-	})
-	if err == nil {
-		st.result = j.Result
-	}
 	return err
+}
+
+func (st *stage) note(e record.Event) {
+	st.mu.Lock()
+	defer st.mu.Unlock()
+	st.events = append(st.events, e)
 }
 
 func writeFiles(dir string, files map[string]string) error {
@@ -144,7 +128,15 @@ const useTestedCLI = "use the pinned CLI, and no CLAUDE_CODE_* variable in the p
 func probe(id, expected string, passed bool, observed, fix string) verify.Probe {
 	p := verify.Probe{ID: "rules." + id, Group: verify.Rules, Status: verify.Pass, Expected: expected, Observed: observed}
 	if !passed {
-		p.Status, p.Fix = verify.Fail, fix
+		p.Status = verify.Fail
+		p.Fix = fix
 	}
 	return p
+}
+
+func withDetail(text, detail string) string {
+	if detail == "" {
+		return text
+	}
+	return text + ": " + detail
 }

@@ -1,6 +1,4 @@
-// Package example makes up, for rehearsals, a tool call that a rule or a matcher
-// covers, and a text that a regular expression matches.
-package example
+package rehearsal
 
 import (
 	"cmp"
@@ -9,6 +7,8 @@ import (
 	"strings"
 
 	"github.com/sandboxrun/sandboxrun/internal/claude"
+	"github.com/sandboxrun/sandboxrun/internal/claude/scripted"
+	"github.com/sandboxrun/sandboxrun/internal/hooks"
 	"github.com/sandboxrun/sandboxrun/internal/rules"
 	"github.com/sandboxrun/sandboxrun/internal/rules/pathrule"
 )
@@ -16,33 +16,31 @@ import (
 // filler stands for a wildcard. No program or file is likely to have this name.
 const filler = "rehearsal"
 
-// Subtask is the prompt of a call that starts a subagent.
-const Subtask = "Do the subtask."
+// subtask is the prompt of a call that starts a subagent.
+const subtask = "Do the subtask."
 
-// Call is a tool with its input.
-type Call struct {
-	Tool  string
-	Input map[string]any
+// example is a made-up call.
+type example scripted.Call
+
+func (e example) step() scripted.Step { return scripted.Use(e.Tool, e.Input) }
+
+// read returns the call as the hooks would get it.
+func (e example) read() hooks.Call {
+	input, _ := json.Marshal(e.Input) // it holds only strings and numbers
+	return claude.ReadCall(e.Tool, input)
 }
 
-// JSON returns the input.
-func (c Call) JSON() json.RawMessage {
-	data, _ := json.Marshal(c.Input) // it holds only strings and numbers
-	return data
-}
+func (e example) String() string { return strings.TrimSpace(e.Tool + " " + e.read().Subject) }
 
-func (c Call) String() string {
-	return strings.TrimSpace(c.Tool + " " + claude.Subject(c.JSON()))
-}
-
-// ForRule returns a call that the rule is about.
-func ForRule(rule rules.Rule) Call {
-	tool, subject := fill(rule.Tool), rule.Spec
+// exampleOfRule returns a call that the rule is about.
+func exampleOfRule(rule rules.Rule) example {
+	tool := fill(rule.Tool)
+	subject := rule.Spec
 	switch {
 	case rule.Access() == rules.Read:
-		tool, subject = "Read", pathFor(subject)
+		return exampleOfTool("Read", pathFor(subject))
 	case rule.Access() == rules.Write:
-		tool, subject = "Write", pathFor(subject)
+		return exampleOfTool("Write", pathFor(subject))
 	case tool == "WebFetch":
 		subject = fill(strings.TrimPrefix(subject, "domain:"))
 	case strings.HasPrefix(tool, "mcp__") && strings.Count(tool, "__") == 1:
@@ -53,24 +51,24 @@ func ForRule(rule rules.Rule) Call {
 		}
 		subject = fill(subject)
 	}
-	return call(tool, subject)
+	return exampleOfTool(tool, subject)
 }
 
-// ForMatcher returns a call that does nothing, of a tool that a hook's matcher covers.
-func ForMatcher(matcher string) Call {
-	re, err := claude.Matcher(matcher)
+// exampleOfMatcher returns a call that does nothing, of a tool that a hook's matcher covers.
+func exampleOfMatcher(matcher string) example {
+	re, err := rules.Matcher(matcher)
 	for _, tool := range []string{"Bash", "Write", "Read", "Edit", "Agent", "Grep", "Glob", "WebFetch"} {
 		if err != nil || re.MatchString(tool) {
-			return call(tool, "")
+			return exampleOfTool(tool, "")
 		}
 	}
-	return call(Matching(matcher), "")
+	return exampleOfTool(matching(matcher), "")
 }
 
-// call fills in the rest of a tool's input. With no subject the call does nothing.
-func call(tool, subject string) Call {
+// exampleOfTool fills in the rest of a tool's input. With no subject the call does nothing.
+func exampleOfTool(tool, subject string) example {
 	file := cmp.Or(subject, pathrule.Workdir+"/"+filler+".txt")
-	inputs := map[string]map[string]any{
+	inputs := map[string]scripted.Input{
 		"Bash":      {"command": cmp.Or(subject, "true"), "timeout": 5000},
 		"Read":      {"file_path": file},
 		"Write":     {"file_path": file, "content": filler},
@@ -80,13 +78,13 @@ func call(tool, subject string) Call {
 		"Skill":     {"skill": cmp.Or(subject, filler)},
 		"WebFetch":  {"url": "https://" + cmp.Or(subject, filler+".invalid") + "/", "prompt": filler},
 		"WebSearch": {"query": filler},
-		"Agent":     {"subagent_type": cmp.Or(subject, "general-purpose"), "description": filler, "prompt": Subtask},
+		"Agent":     {"subagent_type": cmp.Or(subject, "general-purpose"), "description": filler, "prompt": subtask},
 	}
-	tool = claude.Names(tool)[0]
+	tool = rules.ToolNames(tool)[0]
 	if input, ok := inputs[tool]; ok {
-		return Call{tool, input}
+		return example{tool, input}
 	}
-	return Call{tool, map[string]any{}}
+	return example{tool, scripted.Input{}}
 }
 
 func fill(text string) string { return strings.ReplaceAll(text, "*", filler) }
@@ -106,7 +104,7 @@ func pathFor(spec string) string {
 		case '?':
 			return "x"
 		case '[':
-			return Matching(strings.Replace(part, "[!", "[^", 1))
+			return matching(strings.Replace(part, "[!", "[^", 1))
 		case '{':
 			first, _, _ := strings.Cut(part[1:len(part)-1], ",")
 			return fill(first)

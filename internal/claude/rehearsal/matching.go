@@ -1,13 +1,13 @@
-package example
+package rehearsal
 
 import (
 	"regexp/syntax"
 	"strings"
 )
 
-// Matching returns a short text with the shape of a regular expression. It
+// matching returns a short text with the shape of a regular expression. It
 // ignores assertions such as \b, so the caller must check that it does match.
-func Matching(expression string) string {
+func matching(expression string) string {
 	tree, err := syntax.Parse(expression, syntax.Perl)
 	if err != nil {
 		return ""

@@ -1,6 +1,7 @@
 package caller
 
 import (
+	"bytes"
 	"fmt"
 	"strings"
 	"testing"
@@ -16,7 +17,7 @@ import (
 
 // rig is a relay with real hooks, and what each side last got from it.
 type rig struct {
-	*relay
+	*Relay
 	t           *testing.T
 	caller, cli strings.Builder
 }
@@ -32,23 +33,23 @@ func newRig(t *testing.T) *rig {
 	require.NoError(t, err)
 	r := &rig{t: t}
 	toCaller := func(line []byte) { r.caller.Write(line) }
-	r.relay = &relay{
-		policy: p, hooks: h, observe: toCaller, toCaller: toCaller, toCLI: &r.cli, open: map[string][]byte{},
-		conceal: (&driver{secrets: []string{"the-real-key"}}).conceal,
+	withoutKey := func(line []byte) []byte {
+		return bytes.ReplaceAll(line, []byte("the-real-key"), []byte("sandboxrun-placeholder"))
 	}
+	r.Relay = &Relay{Hooks: h, Observe: toCaller, ToCaller: toCaller, ToCLI: &r.cli, WithoutKey: withoutKey}
 	return r
 }
 
 func (r *rig) callerSays(line string) error {
 	r.caller.Reset()
 	r.cli.Reset()
-	return r.fromCaller(r.t.Context(), strings.NewReader(line))
+	return r.FromCaller(r.t.Context(), strings.NewReader(line))
 }
 
 func (r *rig) cliSays(line string) {
 	r.caller.Reset()
 	r.cli.Reset()
-	r.fromCLI([]byte(line))
+	r.FromCLI([]byte(line))
 }
 
 func requestLine(id, body string) string {

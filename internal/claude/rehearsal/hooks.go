@@ -1,4 +1,4 @@
-package agent
+package rehearsal
 
 import (
 	"cmp"
@@ -7,17 +7,18 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/sandboxrun/sandboxrun/internal/claude/example"
+	"github.com/sandboxrun/sandboxrun/internal/claude"
 	"github.com/sandboxrun/sandboxrun/internal/claude/scripted"
+	"github.com/sandboxrun/sandboxrun/internal/hooks"
 	"github.com/sandboxrun/sandboxrun/internal/record"
+	"github.com/sandboxrun/sandboxrun/internal/rules/pathrule"
 	"github.com/sandboxrun/sandboxrun/policy"
 	"github.com/sandboxrun/sandboxrun/verify"
 )
 
 // rehearseHooks runs the policy's own commands, which need its workdir, set-up
 // and hosts. So the model makes only calls that do nothing.
-func rehearseHooks(ctx context.Context, config Config) (probes []verify.Probe) {
-	user := config.Options.Policy
+func rehearseHooks(ctx context.Context, user *policy.Policy, workdir string, run Runner) (probes []verify.Probe) {
 	if len(user.Hooks.Custom) == 0 && user.Hooks.Gate.Run == "" {
 		return nil
 	}
@@ -32,32 +33,31 @@ func rehearseHooks(ctx context.Context, config Config) (probes []verify.Probe) {
 		p.Hooks.Custom[i].Async = false // so that we learn how it ends
 		switch hook.Event {
 		case policy.PreToolUse, policy.PostToolUse:
-			call := example.ForMatcher(hook.Matcher)
-			steps = append(steps, scripted.Use(call.Tool, call.Input))
+			steps = append(steps, exampleOfMatcher(hook.Matcher).step())
 		case policy.PermissionRequest:
 			steps = append(steps, scripted.Bash("true ask"))
 		case policy.SubagentStop:
-			steps = append(steps, scripted.Subagent(example.Subtask))
+			steps = append(steps, scripted.Subagent(subtask))
 		default:
 		}
 	}
 	st := &stage{
-		policy: &p, workdir: cmp.Or(config.Options.Workdir, "."), prompt: rehearsalPrompt,
-		model: scripted.New(steps...).On(example.Subtask),
+		policy: &p, workdir: workdir, prompt: rehearsalPrompt,
+		model: scripted.New(steps...).On(subtask),
 	}
 	direct := map[int]bool{}
-	st.after = func(ctx context.Context, s *Session) {
+	st.after = func(ctx context.Context, h *hooks.Hooks, result *record.Result) {
 		for i, hook := range p.Hooks.Custom {
-			if direct[i] = len(st.runsOf(i)) == 0; direct[i] {
-				call := example.ForMatcher(hook.Matcher)
-				s.Hooks.Try(ctx, i, call.Tool, call.JSON())
+			if len(st.runsOf(i)) == 0 {
+				direct[i] = true
+				h.Try(ctx, i, sampleEvent(hook))
 			}
 		}
-		if p.Hooks.Gate.Run != "" && s.Result.Gate == nil {
-			s.Result.Gate = new(s.Hooks.RunGate(ctx))
+		if p.Hooks.Gate.Run != "" && result.Gate == nil {
+			result.Gate = new(h.RunGate(ctx))
 		}
 	}
-	st.perform(ctx, config)
+	st.perform(ctx, run)
 
 	for i, hook := range user.Hooks.Custom {
 		probes = append(probes, st.judgeHook(i, hook, direct[i]))
@@ -68,13 +68,35 @@ func rehearseHooks(ctx context.Context, config Config) (probes []verify.Probe) {
 	return probes
 }
 
+// sampleEvent makes up an event that the hook is for.
+func sampleEvent(hook policy.Hook) hooks.Event {
+	in := claude.HookInput{Event: string(hook.Event), SessionID: filler, Cwd: pathrule.Workdir, Mode: string(policy.ModeBypass)}
+	switch hook.Event {
+	case policy.UserPromptSubmit:
+		in.Prompt = rehearsalPrompt
+	case policy.Stop, policy.SubagentStop:
+	case policy.PreCompact:
+		in.Trigger = "auto"
+	default:
+		call := exampleOfMatcher(hook.Matcher).read()
+		in.Tool = call.Tool
+		in.Input = call.Input
+		in.ToolUseID = filler
+	}
+	if hook.Event == policy.PostToolUse {
+		in.Response = []byte("{}")
+	}
+	return in.AsEvent()
+}
+
 func (st *stage) runsOf(index int) []record.Event {
 	key := fmt.Sprintf("hooks.custom[%d]", index)
 	return st.find(func(e record.Event) bool { return e.Kind == record.KindHook && e.Rule == key })
 }
 
 func (st *stage) judgeHook(index int, hook policy.Hook, direct bool) verify.Probe {
-	id, expected := fmt.Sprintf("hook-%d", index+1), fmt.Sprintf("the %s hook `%s` runs and answers", hook.Event, hook.Run)
+	id := fmt.Sprintf("hook-%d", index+1)
+	expected := fmt.Sprintf("the %s hook `%s` runs and answers", hook.Event, hook.Run)
 	runs := st.runsOf(index)
 	if len(runs) == 0 {
 		return st.unreached(id, expected)
@@ -93,7 +115,8 @@ func (st *stage) judgeHook(index int, hook policy.Hook, direct bool) verify.Prob
 // but not one that the shell cannot find or start.
 func (st *stage) judgeGate(command string) verify.Probe {
 	const id = "hooks-gate"
-	expected, gate := fmt.Sprintf("the gate `%s` can be run", command), st.result.Gate
+	expected := fmt.Sprintf("the gate `%s` can be run", command)
+	gate := st.result.Gate
 	if gate == nil {
 		return st.unreached(id, expected)
 	}

@@ -1,4 +1,4 @@
-package example
+package rehearsal
 
 import (
 	"testing"
@@ -20,8 +20,8 @@ func TestEachRuleCoversItsExample(t *testing.T) {
 		require.NoError(t, err)
 		set, err := rules.NewSet(rules.Config{Deny: []rules.Entry{{Rule: text}}})
 		require.NoError(t, err)
-		call := ForRule(rule)
-		decision := set.Decide(rules.Call{Tool: call.Tool, Input: call.JSON(), Cwd: "/workspace"})
+		call := exampleOfRule(rule)
+		decision := set.Decide(call.read().Call)
 		assert.NotEmpty(t, decision.Rule, "%s: %s", text, call)
 	}
 }
@@ -30,12 +30,12 @@ func TestMatching(t *testing.T) {
 	for _, expression := range []string{
 		`\b(1\d{2})\d{4}(\d{4})\b`, `[\w.+-]+@[\w-]+\.[\w.]+`, `(?i)password\s*=\s*\S+`, `\bAKIA[0-9A-Z]{16}\b`, `\p{Han}{2,}|x`,
 	} {
-		assert.Regexp(t, expression, Matching(expression))
+		assert.Regexp(t, expression, matching(expression))
 	}
 }
 
 func TestForMatcher(t *testing.T) {
 	for matcher, tool := range map[string]string{"": "Bash", "Edit|Write": "Write", "mcp__db__.*": "mcp__db__q"} {
-		assert.Equal(t, tool, ForMatcher(matcher).Tool)
+		assert.Equal(t, tool, exampleOfMatcher(matcher).Tool)
 	}
 }

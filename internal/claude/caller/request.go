@@ -11,6 +11,7 @@ import (
 	"strings"
 
 	"github.com/sandboxrun/sandboxrun/internal/claude"
+	"github.com/sandboxrun/sandboxrun/internal/rules"
 	"github.com/sandboxrun/sandboxrun/policy"
 	"github.com/sandboxrun/sandboxrun/sandbox"
 )
@@ -33,28 +34,33 @@ type Request struct {
 	Resume   *string
 	// Notes tell what the policy has overridden.
 	Notes []string
+	// Interactive says that the CLI is to draw on the user's terminal.
+	Interactive bool
+	Prompt      string
+	// Instructions is to be put after the policy's: the CLI takes only one addition to its system prompt.
+	Instructions string
+	// Tools is agent.tools, less those that the caller has left out.
+	Tools []string
+	// Places are the workdir's paths on the host.
+	Places []string
 
 	policy *policy.Policy
-	// places are the host's names for the workdir.
-	places []string
-
+	// args are passed on.
 	args          []string
-	prompt        string
 	print         bool
 	input, output string
-	addition      string
-	tools         []string
+	namedTools    []string
 	bypass        bool
 }
 
 // Parse checks the CLI's arguments. places are the workdir's paths on the host.
-func Parse(args []string, p *policy.Policy, places []string) (*Request, error) {
+func Parse(args []string, p *policy.Policy, places []string, atTerminal bool) (*Request, error) {
 	options, operands, err := split(args)
 	if err != nil {
 		return nil, err
 	}
-	r := &Request{policy: p, places: places, input: formatText, output: formatText}
-	if r.prompt, err = promptOf(operands); err != nil {
+	r := &Request{policy: p, Places: places, input: formatText, output: formatText}
+	if r.Prompt, err = promptOf(operands); err != nil {
 		return nil, err
 	}
 	for _, o := range options {
@@ -65,10 +71,12 @@ func Parse(args []string, p *policy.Policy, places []string) (*Request, error) {
 	if r.input == formatStream && r.output != formatStream {
 		return nil, errors.New("--input-format=stream-json needs --output-format=stream-json")
 	}
+	r.Interactive = atTerminal && !r.print && r.output == formatText
+	r.narrowTools()
 	if pinned := p.Agent.Mode; pinned != "" && r.Mode != "" && r.Mode != pinned {
 		r.Notes = append(r.Notes, fmt.Sprintf("the mode is %s, not %s: the policy sets it", pinned, r.Mode))
 	}
-	if a := p.Agent; r.Interactive() && (a.MaxTurns > 0 || a.MaxBudgetUSD > 0 || a.OutputSchema != "") {
+	if a := p.Agent; r.Interactive && (a.MaxTurns > 0 || a.MaxBudgetUSD > 0 || a.OutputSchema != "") {
 		r.Notes = append(r.Notes, "the interactive CLI heeds no max_turns, max_budget_usd or output_schema: "+
 			"agent.max_tokens and --timeout do bound it")
 	}
@@ -93,7 +101,11 @@ func (r *Request) take(o option) (err error) {
 	case "--resume":
 		r.Resume = &o.value
 	case "--append-system-prompt":
-		r.addition = o.value
+		if len(r.policy.Agent.Instructions) > 0 {
+			r.Instructions = o.value
+		} else {
+			r.args = append(r.args, o.String())
+		}
 	case "--permission-mode":
 		r.Mode, err = policy.ParseMode(o.value)
 	case "--dangerously-skip-permissions":
@@ -105,8 +117,8 @@ func (r *Request) take(o option) (err error) {
 	case "--output-format":
 		r.output, err = oneOf(o.value, formatText, formatJSON, formatStream)
 	case "--tools":
-		r.tools = append(r.tools, strings.FieldsFunc(o.value, func(c rune) bool { return c == ',' || c == ' ' })...)
-		r.tools = append(r.tools, "") // an empty list is not nil
+		r.namedTools = append(r.namedTools, strings.FieldsFunc(o.value, func(c rune) bool { return c == ',' || c == ' ' })...)
+		r.namedTools = append(r.namedTools, "") // an empty list is not nil
 	case "--debug-file":
 		r.Notes = append(r.Notes, "--debug-file is left out: the sandbox cannot write to the host")
 	case "--setting-sources":
@@ -167,7 +179,7 @@ func atMost(value string, limit float64) (string, error) {
 // inside returns the sandbox's name for a path in the workdir.
 func (r *Request) inside(path string) (string, error) {
 	names := []string{path}
-	for _, place := range append([]string{sandbox.Workdir}, r.places...) {
+	for _, place := range append([]string{sandbox.Workdir}, r.Places...) {
 		if name, err := filepath.Rel(place, path); err == nil {
 			names = append(names, name)
 		}
@@ -179,30 +191,56 @@ func (r *Request) inside(path string) (string, error) {
 		"choose a workdir that holds it", path)
 }
 
-// narrowTools returns the policy's tools that the caller has also named, or
-// else the arguments that leave the choice to the caller.
-func (r *Request) narrowTools() (tools, args []string) {
-	allowed := r.policy.Agent.Tools
-	named := slices.DeleteFunc(slices.Clone(r.tools), func(tool string) bool { return tool == "" })
+// narrowTools keeps the policy's tools that the caller has also named. If the
+// policy names none, the choice is the caller's.
+func (r *Request) narrowTools() {
+	r.Tools = r.policy.Agent.Tools
+	named := slices.DeleteFunc(slices.Clone(r.namedTools), func(tool string) bool { return tool == "" })
 	switch {
-	case r.tools == nil || slices.Contains(named, "default"):
-		return allowed, nil
-	case allowed == nil:
-		return nil, []string{"--tools=" + strings.Join(named, ",")}
+	case r.namedTools == nil || slices.Contains(named, "default"):
+	case r.Tools == nil:
+		r.args = append(r.args, "--tools="+strings.Join(named, ","))
+	default:
+		r.Tools = slices.DeleteFunc(slices.Clone(r.Tools), func(tool string) bool {
+			return !slices.ContainsFunc(named, func(name string) bool { return rules.Offered([]string{tool}, name) && isBuiltIn(name) })
+		})
 	}
-	return slices.DeleteFunc(slices.Clone(allowed), func(tool string) bool {
-		return !slices.ContainsFunc(named, func(name string) bool { return claude.Offered([]string{tool}, name) && isBuiltIn(name) })
-	}), nil
 }
 
-func isBuiltIn(tool string) bool { return !claude.Offered([]string{}, tool) }
+func isBuiltIn(tool string) bool { return !rules.Offered([]string{}, tool) }
 
-// environment returns the caller's variables that pass. The policy's win.
-func (r *Request) environment(getenv func(string) string) (env []string) {
+// FromSDK reports whether the caller is a program that sends messages and control requests.
+func (r *Request) FromSDK() bool { return r.input == formatStream }
+
+// Args returns the CLI's further arguments. links are the other paths that lead to the workdir inside.
+func (r *Request) Args(links []string) []string {
+	var args []string
+	for _, link := range links {
+		args = append(args, "--add-dir="+link) // or the CLI asks before it reads there
+	}
+	args = append(args, r.args...)
+	if !r.Interactive {
+		// Whatever the caller's format, we need every message for the records.
+		args = append(args, "--print", "--verbose", "--output-format="+formatStream, "--input-format="+r.input)
+	}
+	if r.Prompt != "" {
+		args = append(args, "--", r.Prompt)
+	}
+	return args
+}
+
+// Env returns the CLI's further variables, with those of the caller's that pass. The policy's win.
+func (r *Request) Env(getenv func(string) string) (env []string) {
 	for _, name := range variables {
 		if _, set := r.policy.Env.Set[name]; !set && getenv(name) != "" {
 			env = append(env, name+"="+getenv(name))
 		}
+	}
+	if r.Interactive {
+		env = append(env, claude.InteractiveEnv...)
+	}
+	if r.FromSDK() && (r.policy.Hooks.Gate.Run != "" || r.policy.Agent.OutputSchema != "") {
+		env = append(env, claude.ForegroundEnv(r.policy)...) // each result is checked as the end of the work
 	}
 	return env
 }

@@ -11,54 +11,70 @@ import (
 	"github.com/sandboxrun/sandboxrun/internal/text/jsonedit"
 )
 
-// output prints the CLI's messages in the caller's format. A result waits for
+// maxHeld bounds the bytes of the results that wait. Beyond it the oldest are dropped.
+const maxHeld = 64 << 20
+
+// Output prints the CLI's messages in the caller's format. A result waits for
 // our status: the CLI knows nothing of the last gate, and takes every ending of
 // ours for the user's interrupt.
-type output struct {
-	to     io.Writer
-	format string
-	// abandon ends the run as a signal would.
-	abandon func()
-	// verdict is set for a caller that needs a result before it sends its next
+type Output struct {
+	// CheckTurn is set for a caller that needs a result before it sends its next
 	// prompt or ends its input. With no status, the result waits for a later one.
-	verdict func(succeeded bool) (record.Status, string)
+	CheckTurn func() (status record.Status, reason string)
 
-	// held is used by one goroutine at a time, and mu guards to.
-	held [][]byte
-	mu   sync.Mutex
+	format  string
+	abandon func()
+
+	// held is used by Message, and then by End.
+	held      [][]byte
+	heldBytes int
+
+	mu sync.Mutex
+	to io.Writer
 }
 
-// maxHeld bounds the results that wait. Each ends a turn that a task in the background follows.
-const maxHeld = 8
+// NewOutput prints to the caller. abandon must end the run as a signal would.
+func (r *Request) NewOutput(to io.Writer, abandon func()) *Output {
+	return &Output{to: to, format: r.output, abandon: abandon}
+}
 
-// message takes one of the CLI's messages, redacted.
-func (o *output) message(line []byte) {
+// Message takes one of the CLI's messages, redacted.
+func (o *Output) Message(line []byte) {
 	if jsonedit.String(jsonedit.Get(line, "type")) != "result" {
 		if o.format == formatStream {
-			o.line(line)
+			o.Line(line)
 		}
 		return
 	}
-	o.held = append(o.held[max(0, len(o.held)+1-maxHeld):], slices.Clone(line))
-	if o.verdict == nil {
+	o.hold(slices.Clone(line))
+	if o.CheckTurn == nil {
 		return
 	}
-	m := parse(line)
-	succeeded := m.text("subtype") == "success" && string(m["is_error"]) != "true"
-	status, reason := o.verdict(succeeded)
+	status, reason := o.CheckTurn()
 	if status == "" {
 		return
 	}
-	if !succeeded {
-		o.held = o.held[len(o.held)-1:] // the work that the others announced has failed
-	}
 	for _, result := range o.held {
-		o.line(withStatus(result, status, reason))
+		if parse(result).text("subtype") == "success" && string(jsonedit.Get(result, "is_error")) != "true" {
+			result = withStatus(result, status, reason)
+		}
+		o.Line(result)
 	}
 	o.held = nil
+	o.heldBytes = 0
 }
 
-func (o *output) line(line []byte) {
+func (o *Output) hold(result []byte) {
+	o.heldBytes += len(result)
+	for len(o.held) > 0 && o.heldBytes > maxHeld {
+		o.heldBytes -= len(o.held[0])
+		o.held = slices.Delete(o.held, 0, 1)
+	}
+	o.held = append(o.held, result)
+}
+
+// Line prints one line of JSON at once.
+func (o *Output) Line(line []byte) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	if _, err := o.to.Write(text.JSONLine(line)); err != nil {
@@ -66,8 +82,8 @@ func (o *output) line(line []byte) {
 	}
 }
 
-// end prints the results that were held.
-func (o *output) end(r *record.Result) (err error) {
+// End prints the results that were held.
+func (o *Output) End(r *record.Result) (err error) {
 	switch {
 	case len(o.held) == 0:
 	case o.format == formatStream:
