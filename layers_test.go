@@ -1,6 +1,7 @@
 package sandboxrun_test
 
 import (
+	"os"
 	"os/exec"
 	"slices"
 	"strings"
@@ -12,8 +13,7 @@ import (
 
 const module = "github.com/sandboxrun/sandboxrun"
 
-// layers names each package, without "internal/", or the tree that it lies in.
-// A package may import from its own layer and from those before it.
+// layers names each folder, without "internal/". It may import from its own layer and from those before it.
 var layers = []string{
 	"internal text disk",
 	"rules policy seccomp",
@@ -32,10 +32,8 @@ func layerOf(t *testing.T, path string) int {
 		name = "."
 	}
 	tree, _, _ := strings.Cut(name, "/")
-	for _, candidate := range []string{name, tree} {
-		if i := slices.IndexFunc(layers, func(l string) bool { return slices.Contains(strings.Fields(l), candidate) }); i >= 0 {
-			return i
-		}
+	if i := slices.IndexFunc(layers, func(l string) bool { return slices.Contains(strings.Fields(l), tree) }); i >= 0 {
+		return i
 	}
 	t.Errorf("%s is in no layer: add it to layers_test.go", path)
 	return 0
@@ -64,4 +62,37 @@ func TestImportsRunOneWay(t *testing.T) {
 	assert.ElementsMatch(t, public, []string{
 		"", "/cmd/sandboxrun", "/e2e", "/images", "/policy", "/sandbox", "/sandbox/docker", "/sandbox/oci", "/seccomp", "/verify",
 	})
+}
+
+func TestTheArchitectureNamesEachFolder(t *testing.T) {
+	page, err := os.ReadFile("docs/architecture.md")
+	require.NoError(t, err)
+	entries, err := os.ReadDir("internal")
+	require.NoError(t, err)
+	for _, entry := range entries {
+		if entry.IsDir() {
+			assert.Contains(t, string(page), "`"+entry.Name()+"`")
+		}
+	}
+}
+
+// docs/auditing.md rests on each of these having no other caller.
+func TestProcessesStartInOnePlace(t *testing.T) {
+	for call, want := range map[string][]string{
+		`wire\.Spawn\.Open\(`: {"internal/wall/process.go"},
+		`wire\.Dial\(`:        {"internal/wall/start.go"},
+		`(b|box)\.spawn\(`:    {"internal/wall/prove.go", "internal/wall/proved.go"},
+		`\bProved\{`:          {"internal/wall/start.go"},
+		`\bwall\.Start\(`:     {"sandbox/start.go"},
+	} {
+		grep := exec.Command("grep", "-rE", "--include=*.go", "--exclude=*_test.go", call, ".")
+		output, err := grep.Output()
+		require.NoError(t, err, call)
+		var files []string
+		for line := range strings.Lines(string(output)) {
+			file, _, _ := strings.Cut(strings.TrimPrefix(line, "./"), ":")
+			files = append(files, file)
+		}
+		assert.ElementsMatch(t, want, files, call)
+	}
 }

@@ -78,6 +78,8 @@ type Result struct {
 	// ChangedFiles are relative to the workdir.
 	ChangedFiles []string
 	CostUSD      float64
+	// CostEstimated says that CostUSD comes from counted tokens, since the CLI reported none.
+	CostEstimated bool
 	// RunDir holds result.json, verification.json, the audit and changes.patch.
 	RunDir string
 }
@@ -109,7 +111,7 @@ func Run(ctx context.Context, task Task) (Result, error) {
 	}
 	result := Result{
 		Status: string(r.Status), Text: r.Result, StructuredOutput: json.RawMessage(r.StructuredOutput),
-		ChangedFiles: r.ChangedFiles, CostUSD: r.TotalCostUSD, RunDir: j.Dir.Path,
+		ChangedFiles: r.ChangedFiles, CostUSD: r.TotalCostUSD, CostEstimated: r.CostEstimated, RunDir: j.Dir.Path,
 	}
 	switch {
 	case r.Status == record.Success:

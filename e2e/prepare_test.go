@@ -79,7 +79,7 @@ func TestEveryWayInMakesEachCheck(t *testing.T) {
 	}{
 		{yaml: "permissions: {deny: [Raed(.env)]}", says: "did you mean Read?", mistake: true},
 		{yaml: "permissions: {deny: [WebFetch(example.com)]}", says: "takes only a domain", mistake: true},
-		{yaml: "env: {set: {CLAUDE_CODE_USE_VERTEX: 1}}", says: "CLAUDE_CODE_USE_VERTEX", mistake: true},
+		{yaml: "env: {set: {CLAUDE_CODE_USE_MANTLE: 1}}", says: "CLAUDE_CODE_USE_MANTLE", mistake: true, forAgent: true},
 		{yaml: "# nothing yet\n", says: "the policy is empty"},
 		{yaml: "permissions: {deny: [ReadFile(.env)]}", says: "no tool is named ReadFile"},
 		{yaml: "permissions: {deny: ['Edit(test/**)']}", says: "did you mean Edit(tests/**)?"},
@@ -96,8 +96,8 @@ func TestEveryWayInMakesEachCheck(t *testing.T) {
 	} {
 		file := u.write("../policy.yaml", c.yaml)
 		for name, way := range waysIn {
-			if name == "Go" && c.flags != nil {
-				continue // it has none
+			if name == "Go" && c.flags != nil || name == "batch" && strings.Contains(c.yaml, "where: host") {
+				continue // Go has no flags, and in a batch the agent writes only to copies.
 			}
 			out := filepath.Join(t.TempDir(), "out")
 			said, mistake := way(u, file, out, c.flags...)

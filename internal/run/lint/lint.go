@@ -55,6 +55,7 @@ func Policy(p *policy.Policy, use Use) []Finding {
 	c.image()
 	if use.Mode != "" {
 		c.spelling(slices.Concat(c.ask, c.allow))
+		c.provider()
 		c.toolNames()
 		c.deadRules()
 		c.approval()
