@@ -19,7 +19,7 @@ var layers = []string{
 	"rules policy seccomp",
 	"wall guest verify",
 	"record workspace egress gateway images",
-	"sandbox",
+	"sandbox wall/walltest",
 	"hooks claude",
 	"run",
 	"batch advise demo .",

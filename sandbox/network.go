@@ -143,7 +143,7 @@ func (n *network) answer(query []byte) []byte { return n.phase().Answer(query) }
 // openNetwork opens the policy's allowlist.
 func (v *Verified) openNetwork() error {
 	if err := v.network.open(v.network.allow, false); err != nil {
-		return wall.Refuse(v.Report().Sandbox, "network.allowlist", "the allowed ports can be opened in the sandbox", err)
+		return public(wall.Refuse(v.Report().Sandbox, "network.allowlist", "the allowed ports can be opened in the sandbox", err))
 	}
 	return nil
 }

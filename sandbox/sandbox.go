@@ -5,7 +5,9 @@
 package sandbox
 
 import (
+	"errors"
 	"io"
+	"syscall"
 
 	"github.com/sandboxrun/sandboxrun/internal/wall"
 	"github.com/sandboxrun/sandboxrun/internal/wall/evidence"
@@ -66,17 +68,43 @@ type Command struct {
 	TTY *Size
 }
 
-// Size is a terminal's size in characters: Rows and Cols.
-type Size = wall.Size
+func (c Command) forWall() wall.Command {
+	return wall.Command{Args: c.Args, Env: c.Env, Stdin: c.Stdin, Stdout: c.Stdout, Stderr: c.Stderr, TTY: (*wall.Size)(c.TTY)}
+}
 
-// Process is a started [Command]. Wait returns its exit code, Signal signals it
-// and its group, and Resize sets the size of its terminal.
-type Process = wall.Process
+// Size is a terminal's size in characters.
+type Size struct{ Rows, Cols uint16 }
+
+// Process is a started [Command].
+type Process struct{ inner *wall.Process }
+
+// Wait returns the exit code, which is 128 plus the signal for a process that
+// was killed, once all its output is written. An error means that there is no
+// code: the output could not be written, or the sandbox stopped.
+func (p *Process) Wait() (int, error) { return p.inner.Wait() }
+
+// Signal signals the process and its group. Numbers are Linux's.
+func (p *Process) Signal(signal syscall.Signal) error { return p.inner.Signal(signal) }
+
+// Resize sets the size of the process's terminal.
+func (p *Process) Resize(size Size) error { return p.inner.Resize(wall.Size(size)) }
 
 // RefusedError means that isolation was not proved, and nothing was started. Its
-// Report has at least one probe that did not pass. Unwrap returns what kept the
-// probes from running, if anything did.
-type RefusedError = wall.RefusedError
+// field Report, a *verify.Report, has at least one probe that did not pass.
+type RefusedError wall.RefusedError
+
+func (e *RefusedError) Error() string { return (*wall.RefusedError)(e).Error() }
+
+// Unwrap returns what kept the probes from running, if anything did.
+func (e *RefusedError) Unwrap() error { return (*wall.RefusedError)(e).Unwrap() }
+
+// public gives a refusal of the wall the type that callers can name.
+func public(err error) error {
+	if refused, ok := errors.AsType[*wall.RefusedError](err); ok {
+		return (*RefusedError)(refused)
+	}
+	return err
+}
 
 // Why a sandbox stopped by itself. [Verified.Context] has one as its cause,
 // wrapped with the details.
@@ -85,23 +113,4 @@ var (
 	ErrOutOfMemory = wall.ErrOutOfMemory
 	ErrViolation   = wall.ErrViolation
 	ErrLost        = wall.ErrLost
-)
-
-// Engine makes containers: pass one of package docker or oci to [Start]. You can
-// wrap one of those, but not write your own, since the probes rest on types that
-// are internal.
-type Engine = wall.Engine
-
-// What passes between [Start] and an [Engine].
-type (
-	// Host is what is known of an engine's machine before a start.
-	Host = wall.Host
-	// Spec is the container that an engine must make. It cannot ask for privilege.
-	Spec = wall.Spec
-	// Bind is a file or directory of the host, mounted in the container.
-	Bind = wall.Bind
-	// Container is a running guest.
-	Container = wall.Container
-	// Exit is how a guest ended.
-	Exit = wall.Exit
 )

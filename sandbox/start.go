@@ -33,7 +33,7 @@ func Start(ctx context.Context, engine Engine, options Options) (*Verified, erro
 	if err := v.start(ctx, engine); err != nil {
 		v.network.close()
 		v.discardWorkdir()
-		return nil, err
+		return nil, public(err)
 	}
 	v.watcher.Go(v.watchWorkdir)
 	return v, nil
@@ -41,7 +41,7 @@ func Start(ctx context.Context, engine Engine, options Options) (*Verified, erro
 
 func (v *Verified) start(ctx context.Context, engine Engine) error {
 	p := v.options.Policy
-	unproved, err := wall.Start(ctx, engine, wall.Request{
+	unproved, err := wall.Start(ctx, wallEngine{engine}, wall.Request{
 		Image:        cmp.Or(p.Image, images.Default),
 		Limits:       p.Limits,
 		PolicyDigest: p.Digest(),

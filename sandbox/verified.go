@@ -56,7 +56,11 @@ func (v *Verified) Start(ctx context.Context, c Command) (*Process, error) {
 	if v.proved == nil {
 		return nil, errNotStarted
 	}
-	return v.proved.Start(ctx, wall.Command(c))
+	process, err := v.proved.Start(ctx, c.forWall())
+	if err != nil {
+		return nil, public(err)
+	}
+	return &Process{process}, nil
 }
 
 // Run starts a process and waits for its exit code. If ctx ends or the sandbox
@@ -65,7 +69,8 @@ func (v *Verified) Run(ctx context.Context, c Command) (int, error) {
 	if v.proved == nil {
 		return 0, errNotStarted
 	}
-	return v.proved.Run(ctx, wall.Command(c))
+	code, err := v.proved.Run(ctx, c.forWall())
+	return code, public(err)
 }
 
 // Listen listens on a TCP address inside the sandbox, such as "127.0.0.1:0".
@@ -80,7 +85,7 @@ func (v *Verified) KillAll(ctx context.Context) error { return v.proved.KillAll(
 
 // Reverify kills every process in the sandbox and runs the probes again. If
 // one does not pass, the error is a [*RefusedError] and the sandbox is stopped.
-func (v *Verified) Reverify(ctx context.Context) error { return v.proved.ProveAgain(ctx) }
+func (v *Verified) Reverify(ctx context.Context) error { return public(v.proved.ProveAgain(ctx)) }
 
 // Report returns the latest verification.
 func (v *Verified) Report() *verify.Report {

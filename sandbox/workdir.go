@@ -34,7 +34,7 @@ func (v *Verified) prepareWorkdir(ctx context.Context, engine Engine) (_ wall.Wo
 	for _, m := range v.workspace.Mounts() {
 		writable := m.Kind == workspace.Pinned || m.Kind == workspace.Private
 		workdir.Mounts = append(workdir.Mounts, wall.Mount{
-			Bind:   Bind{Source: m.Source, Target: m.Target, Writable: writable},
+			Bind:   wall.Bind{Source: m.Source, Target: m.Target, Writable: writable},
 			Rule:   m.Rule,
 			Hidden: m.Kind == workspace.Hidden,
 		})

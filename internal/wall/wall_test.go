@@ -31,7 +31,7 @@ func request(dir string) wall.Request {
 }
 
 func prove(t *testing.T, engine *walltest.Engine, r wall.Request) (*wall.Proved, error) {
-	unproved, err := wall.Start(t.Context(), engine, r)
+	unproved, err := wall.Start(t.Context(), walltest.ForWall{Engine: engine}, r)
 	require.NoError(t, err)
 	proved, err := unproved.Prove(t.Context())
 	require.NoError(t, unproved.Close())
@@ -63,7 +63,7 @@ func TestAnUnprovedCanOnlyBeProbedOrClosed(t *testing.T) {
 
 	engine := &walltest.Engine{}
 	dir := walltest.Workdir(t)
-	unproved, err := wall.Start(t.Context(), engine, request(dir))
+	unproved, err := wall.Start(t.Context(), walltest.ForWall{Engine: engine}, request(dir))
 	require.NoError(t, err)
 	require.Equal(t, 1, engine.Live())
 	require.NoError(t, unproved.Close())
@@ -132,11 +132,11 @@ func TestAFailedSecondProofStopsTheSandbox(t *testing.T) {
 func TestAMistakeInTheRequestIsNoRefusal(t *testing.T) {
 	r := request(walltest.Workdir(t))
 	r.Limits.CPUs = 64
-	_, err := wall.Start(t.Context(), &walltest.Engine{}, r)
+	_, err := wall.Start(t.Context(), walltest.ForWall{Engine: &walltest.Engine{}}, r)
 	require.IsType(t, &policy.Error{}, err)
 
 	r.Workdir = func() (wall.Workdir, error) { return wall.Workdir{}, errors.New("unsafe") }
-	_, err = wall.Start(t.Context(), &walltest.Engine{}, r)
+	_, err = wall.Start(t.Context(), walltest.ForWall{Engine: &walltest.Engine{}}, r)
 	assert.Equal(t, []string{"filesystem.workdir"}, failures(t, err))
 }
 

@@ -76,8 +76,11 @@ func (e *Engine) locked(change func()) {
 	change()
 }
 
+// ForWall is the Engine as package wall takes it.
+type ForWall struct{ *Engine }
+
 // Host implements wall.Engine.
-func (*Engine) Host(context.Context) (wall.Host, error) {
+func (ForWall) Host(context.Context) (wall.Host, error) {
 	return wall.Host{Engine: "fake", Runtime: "none", Arch: "amd64", CPUs: 2, Memory: 8 << 30}, nil
 }
 
@@ -85,10 +88,10 @@ func (*Engine) Host(context.Context) (wall.Host, error) {
 func (e *Engine) Sweep(context.Context) error { return e.Stuck }
 
 // Start implements wall.Engine.
-func (e *Engine) Start(_ context.Context, spec *wall.Spec) (wall.Container, error) {
+func (e ForWall) Start(_ context.Context, spec *wall.Spec) (wall.Container, error) {
 	fromGuest, guestOut := io.Pipe()
 	guestIn, toGuest := io.Pipe()
-	c := &container{Reader: fromGuest, Writer: toGuest, engine: e, spec: spec, gone: make(chan struct{})}
+	c := &container{Reader: fromGuest, Writer: toGuest, engine: e.Engine, spec: spec, gone: make(chan struct{})}
 	c.end = sync.OnceFunc(func() {
 		close(c.gone)
 		_ = guestOut.Close()
