@@ -6,8 +6,11 @@ import (
 	"github.com/sandboxrun/sandboxrun/internal/wall/evidence"
 )
 
-// ruleChecks has one check for each rule that has mounts.
+// ruleChecks has one check for each rule that has mounts, and one for the spelling of their paths.
 func ruleChecks(binds []evidence.Bind) (checks []check) {
+	if len(binds) > 0 {
+		checks = append(checks, spellingCheck)
+	}
 	byRule := map[string][]evidence.Bind{}
 	for _, b := range binds {
 		if byRule[b.Rule] == nil {

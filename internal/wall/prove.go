@@ -142,6 +142,7 @@ func (b *box) probedPaths() []string {
 func (b *box) runProbe(ctx context.Context) (seen evidence.Observation, err error) {
 	input, err := json.Marshal(evidence.Request{
 		Canaries: b.plan.Canaries, Paths: b.probedPaths(), GVisor: b.onGVisor(), NameServer: b.hasNameServer,
+		Spellings: b.plan.Spellings,
 	})
 	if err != nil {
 		return seen, err

@@ -8,6 +8,7 @@ import (
 	"strings"
 	"syscall"
 
+	"github.com/sandboxrun/sandboxrun/internal/disk"
 	"github.com/sandboxrun/sandboxrun/internal/disk/layer"
 	"github.com/sandboxrun/sandboxrun/internal/wall/evidence"
 )
@@ -82,7 +83,22 @@ func (b *box) addBinds(spec *Spec) error {
 			Source: evidence.FileID{Device: uint64(source.Dev), Inode: source.Ino}, //nolint:unconvert // Dev is 32 bits on macOS.
 		})
 	}
+	b.plan.Spellings = otherSpellings(b.plan.Binds)
 	return nil
+}
+
+// otherSpellings respells each name on the way to a bind in the workdir. Some
+// file systems ignore letter case in single directories, so each is tried.
+func otherSpellings(binds []evidence.Bind) map[string]string {
+	spellings := map[string]string{}
+	for _, bind := range binds {
+		for name := bind.Target; strings.HasPrefix(name, evidence.Workdir+"/"); name = path.Dir(name) {
+			for _, other := range disk.OtherSpellings(path.Base(name)) {
+				spellings[path.Join(path.Dir(name), other)] = name
+			}
+		}
+	}
+	return spellings
 }
 
 // addLayers keeps the large files apart from the small ones, which change with

@@ -40,6 +40,8 @@ type Options struct {
 	// earlier layers made, and a symbolic link among an entry's parents is
 	// followed as if root were /. Otherwise such a link is an error.
 	Layer bool
+	// Taken, if set, is told of each entry whose name something has already.
+	Taken func(name string)
 }
 
 // An Owner is a user and a group.
@@ -123,6 +125,11 @@ func (u *unpacker) entry(header *tar.Header, content io.Reader) error {
 		return err
 	}
 	base := path.Base(name)
+	if u.Taken != nil {
+		if _, err := dir.Lstat(base); err == nil {
+			u.Taken(name)
+		}
+	}
 	if u.Layer {
 		if strings.HasPrefix(base, whiteoutPrefix) {
 			return u.whiteout(dir, base)

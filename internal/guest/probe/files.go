@@ -92,6 +92,7 @@ func (o *observer) tryFiles() {
 	if o.Foreign {
 		return
 	}
+	o.trySpellings()
 	nonce := filepath.Join(evidence.Workdir, evidence.NoncePrefix+o.Canaries.Nonce)
 	o.read(nonce)
 	// In a workdir that was shipped to another machine, the host cannot remove it.

@@ -37,6 +37,8 @@ type Plan struct {
 	Env      []string
 	// Binds lie over the workdir or beside it, parents first.
 	Binds []Bind
+	// Spellings maps other spellings of the binds' paths, and of the directories above them, to those paths.
+	Spellings map[string]string
 	// Settings is the content of each file in SettingsDir, by path.
 	Settings map[string]string
 	// Secrets are values that must be in no variable.

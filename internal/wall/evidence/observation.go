@@ -15,6 +15,8 @@ type Request struct {
 	Canaries Canaries
 	// Paths are examined, and a write is tried on each.
 	Paths []string
+	// Spellings is the plan's.
+	Spellings map[string]string
 	// Foreign makes the probe leave PID 1 alone, which is not ours there.
 	Foreign bool
 	// GVisor adds the attempts that stand in for what its /proc lacks.
@@ -32,6 +34,8 @@ type Observation struct {
 	Dirs map[string][]string
 	// Paths describes the files of interest that exist.
 	Paths map[string]Path
+	// Spellings holds what was found under each of the request's.
+	Spellings map[string]Spelling
 	// Tried holds the outcome of each attempt: Succeeded, or an errno's name.
 	Tried map[string]string
 	Env   []string

@@ -169,6 +169,10 @@ func (c *container) probe(p Process) int {
 		return 2
 	}
 	seen := sound(c.spec, p.Env)
+	seen.Spellings = map[string]evidence.Spelling{}
+	for other := range request.Spellings {
+		seen.Spellings[other] = evidence.Spelling{Open: "ENOENT"}
+	}
 	nonce := evidence.NoncePrefix + request.Canaries.Nonce
 	if content, err := os.ReadFile(filepath.Join(p.Workdir, nonce)); err == nil {
 		seen.Files[evidence.Workdir+"/"+nonce] = string(content)
