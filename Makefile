@@ -10,8 +10,9 @@ RUN_PACKAGES := ca-certificates git:git mmdebstrap:mmdebstrap npm:npm runc:runc
 TEST_PACKAGES := busybox-static chromium:chromium cmark-gfm:cmark-gfm curl:curl \
 	fonts-dejavu-core ip:iproute2 jq:jq python3
 BENCH_PACKAGES :=
+SLOW_PACKAGES :=
 
-.PHONY: build demo test test-unit bench lint clean
+.PHONY: build demo test test-unit test-slow bench lint clean
 
 build:
 	go build -o bin/sandboxrun ./cmd/sandboxrun
@@ -29,6 +30,11 @@ test:
 # Needs no root, engine or network: only git, and a C compiler for -race.
 test-unit:
 	go test -count=1 -race $(GOTESTFLAGS) $$(go list ./... | grep -v /e2e)
+
+# Tests with real toolchains, databases and clients, which are too slow for make test.
+test-slow:
+	@scripts/install-packages $(RUN_PACKAGES) $(TEST_PACKAGES) $(SLOW_PACKAGES)
+	scripts/as-root scripts/with-docker go test -count=1 -timeout 60m -tags slow -run '^TestSlow' $(GOTESTFLAGS) ./e2e
 
 # One package at a time, so that no benchmark competes with another.
 bench:
