@@ -57,7 +57,7 @@ func Settings(p *policy.Policy, shim []string, events []policy.Event) ([]byte, e
 		s.Hooks[event] = []matcher{{[]hookCommand{{"command", shim[0], shim[1:], hookTimeout, "block"}}}}
 	}
 	var err error
-	if s.Permissions.Deny, err = spell(p.Permissions.Deny, denyPath); err != nil {
+	if s.Permissions.Deny, err = DenyRules(p.Permissions.Deny); err != nil {
 		return nil, err
 	}
 	if s.Permissions.Allow, err = spell(p.Permissions.Allow, allowPath); err != nil {
@@ -69,6 +69,9 @@ func Settings(p *policy.Policy, shim []string, events []policy.Event) ([]byte, e
 	}
 	return encode(s), nil
 }
+
+// DenyRules spells deny rules as the CLI heeds them.
+func DenyRules(list []policy.Rule) ([]string, error) { return spell(list, denyPath) }
 
 // spell writes rules as the CLI heeds them. It ignores a path in any rule but
 // Read and Edit, and says nothing.

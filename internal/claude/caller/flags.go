@@ -123,6 +123,20 @@ func split(args []string) (options []option, operands []string, err error) {
 	return options, operands, nil
 }
 
+// onlyOnce are the flags that limit a run, and of which the CLI keeps the last.
+var onlyOnce = []string{"--json-schema", "--max-budget-usd", "--max-turns", "--permission-mode", "--settings"}
+
+func checkRepeats(options []option) error {
+	values := map[string]string{}
+	for _, o := range options {
+		if earlier, given := values[o.name]; given && earlier != o.value && slices.Contains(onlyOnce, o.name) {
+			return fmt.Errorf("%s is given twice, and the first would be dropped: give it once", o.name)
+		}
+		values[o.name] = o.value
+	}
+	return nil
+}
+
 func isFlag(arg string) bool { return len(arg) > 1 && arg[0] == '-' }
 
 func refuseFlag(name string) error {

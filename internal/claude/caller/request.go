@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"math"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -61,6 +62,9 @@ func Parse(args []string, p *policy.Policy, places []string, atTerminal bool) (*
 	}
 	r := &Request{policy: p, Places: places, input: formatText, output: formatText}
 	if r.Prompt, err = promptOf(operands); err != nil {
+		return nil, err
+	}
+	if err := checkRepeats(options); err != nil {
 		return nil, err
 	}
 	for _, o := range options {
@@ -143,6 +147,8 @@ func (r *Request) check(o option) (string, error) {
 		return atMost(o.value, agent.MaxBudgetUSD)
 	case "--add-dir", "--system-prompt-file":
 		return r.inside(o.value)
+	case "--disallowedTools":
+		return denyRules(o.value)
 	case "--json-schema":
 		return o.value, checkSchema(r.policy)
 	case "--settings":
@@ -158,6 +164,26 @@ func (r *Request) check(o option) (string, error) {
 		return o.value, checkServers(r.policy, config["mcpServers"])
 	}
 	return o.value, nil
+}
+
+// ruleInList finds a rule as the CLI does: a comma or a space ends one, except in parentheses.
+var ruleInList = regexp.MustCompile(`(?:\([^)]*\)?|[^, ])+`)
+
+// denyRules returns a list of rules as the CLI heeds them. It ignores a bad one in silence.
+func denyRules(list string) (string, error) {
+	var deny []policy.Rule
+	for _, text := range ruleInList.FindAllString(list, -1) {
+		rule, err := rules.Parse(text)
+		if err != nil {
+			return "", err
+		}
+		if meant, ok := rules.Misspelled(rule.Tool); ok {
+			return "", fmt.Errorf("there is no tool %s, so this would deny nothing: did you mean %s?", rule.Tool, meant)
+		}
+		deny = append(deny, policy.Rule{Rule: text})
+	}
+	spelled, err := claude.DenyRules(deny)
+	return strings.Join(spelled, ","), err
 }
 
 func oneOf(value string, valid ...string) (string, error) {

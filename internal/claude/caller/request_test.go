@@ -48,33 +48,37 @@ func TestArgumentsThatAreRefused(t *testing.T) {
 		Mode: policy.ModeDefault, OutputSchema: "schema.json", MCPServers: map[string]policy.MCPServer{"db": {}},
 	}}
 	for line, want := range map[string]string{
-		"--bare":                                "switches hooks off",
-		"--safe-mode":                           "switches hooks off",
-		"--allowedTools Read --bare":            "switches hooks off",
-		"--debug --bare":                        "switches hooks off",
-		"--setting-sources=project":             "no setting source",
-		"--settings .claude/settings.json":      "no settings file",
-		`--settings {"disableAllHooks":true}`:   `"disableAllHooks" does not pass`,
-		`--settings {"sandbox":{"enabled":1}}`:  "own sandbox",
-		"--managed-settings {}":                 "managed settings",
-		"--plugin-dir=x":                        "plugin",
-		"--mcp-config .mcp.json":                "no file is loaded",
-		`--mcp-config {"mcpServers":{"db":1}}`:  `named "db" too`,
-		`--agents {"a":{"hooks":{"Stop":1}}}`:   `"hooks" of the agent "a"`,
-		`--agents {"a":{"permissionMode":"x"}}`: "mode of its own",
-		"--agents agents.json":                  "no file of agents",
-		"--json-schema {}":                      "output schema too",
-		"--add-dir /home/ada":                   "outside the workdir",
-		"--add-dir sub ../other":                "outside the workdir",
-		"--max-turns 0":                         "no limit",
-		"--max-budget-usd NaN":                  "no limit",
-		"--input-format stream-json":            "needs --output-format",
-		"--model":                               "needs a value",
-		"--print=yes":                           "takes no value",
-		"-pc":                                   "not among",
-		"--policy p.yaml":                       "go before the --",
-		"mcp add x":                             "no installation",
-		"fix the tests":                         "in quotes",
+		"--bare":                                        "switches hooks off",
+		"--safe-mode":                                   "switches hooks off",
+		"--allowedTools Read --bare":                    "switches hooks off",
+		"--debug --bare":                                "switches hooks off",
+		"--setting-sources=project":                     "no setting source",
+		"--settings .claude/settings.json":              "no settings file",
+		`--settings {"disableAllHooks":true}`:           `"disableAllHooks" does not pass`,
+		`--settings {"sandbox":{"enabled":1}}`:          "own sandbox",
+		"--managed-settings {}":                         "managed settings",
+		"--plugin-dir=x":                                "plugin",
+		"--mcp-config .mcp.json":                        "no file is loaded",
+		`--mcp-config {"mcpServers":{"db":1}}`:          `named "db" too`,
+		`--agents {"a":{"hooks":{"Stop":1}}}`:           `"hooks" of the agent "a"`,
+		`--agents {"a":{"permissionMode":"x"}}`:         "mode of its own",
+		"--agents agents.json":                          "no file of agents",
+		"--json-schema {}":                              "output schema too",
+		"--add-dir /home/ada":                           "outside the workdir",
+		"--add-dir sub ../other":                        "outside the workdir",
+		"--max-turns 0":                                 "no limit",
+		"--max-budget-usd NaN":                          "no limit",
+		"--input-format stream-json":                    "needs --output-format",
+		"--max-turns 1 --max-turns=9":                   "given twice",
+		"--permission-mode plan --permission-mode auto": "given twice",
+		"--disallowedTools Edit,Raed(.env)":             "did you mean Read",
+		"--disallowed-tools Edit Read(.env":             "does not end in",
+		"--model":                                       "needs a value",
+		"--print=yes":                                   "takes no value",
+		"-pc":                                           "not among",
+		"--policy p.yaml":                               "go before the --",
+		"mcp add x":                                     "no installation",
+		"fix the tests":                                 "in quotes",
 	} {
 		_, err := Parse(strings.Fields(line), p, places, false)
 		assert.ErrorContains(t, err, want, line)
@@ -93,6 +97,11 @@ func TestThePolicyHasTheLastWord(t *testing.T) {
 	assert.Equal(t, []string{"Read", "Task"}, r.Tools)
 	assert.Equal(t, []string{}, parsed(t, strict, "--tools=Bash").Tools, "nil would mean every tool")
 	assert.Equal(t, strict.Tools, parsed(t, strict, "--tools=default").Tools)
+}
+
+func TestTheCallersDenyRulesAreSpelledAsTheCLIHeedsThem(t *testing.T) {
+	r := parsed(t, policy.Agent{}, "--disallowedTools", "bash(echo a, b) NewTool,Write(/workspace/go.mod)")
+	assert.Equal(t, []string{"--disallowedTools=Bash(echo a, b),NewTool,Edit(//workspace/go.mod)"}, r.args)
 }
 
 func TestOnlyListedVariablesPass(t *testing.T) {
