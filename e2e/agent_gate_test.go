@@ -1,7 +1,9 @@
 package e2e
 
 import (
+	"context"
 	"fmt"
+	"io"
 	"strings"
 	"testing"
 	"time"
@@ -64,4 +66,29 @@ func TestTheLastGateDoesNotWaitForAsyncHooks(t *testing.T) {
 		assert.Contains(t, e.Reason, "still running")
 		assert.Less(t, e.DurationMS, time.Minute.Milliseconds())
 	}
+}
+
+func TestAQueuedPromptStartsNoWorkUnderTheLastGate(t *testing.T) {
+	t.Parallel()
+	u := newUser(t)
+	asked := make(chan struct{})
+	first := scripted.Say("First.")
+	first.Before = func(context.Context, scripted.Request) { close(asked) }
+	u.model(first, scripted.Bash("! test -e /tmp/gate && touch alone"), scripted.Say("Second."))
+	const prompt = `{"type": "user", "message": {"role": "user", "content": "Go."}}` + "\n"
+	stdin, prompts := io.Pipe()
+	go func() {
+		defer prompts.Close()
+		_, _ = io.WriteString(prompts, prompt)
+		select {
+		case <-asked:
+			_, _ = io.WriteString(prompts, prompt)
+		case <-t.Context().Done():
+		}
+	}()
+	u.Stdin = stdin
+	run := u.run("claude", "--mode=bypassPermissions", "--gate=touch /tmp/gate; sleep 1; rm /tmp/gate", "--",
+		"--input-format=stream-json", "--output-format=stream-json").ends(record.Success)
+	assert.Equal(t, 2, strings.Count(run.Stdout, `"type":"result"`))
+	assert.FileExists(t, u.path("alone"))
 }

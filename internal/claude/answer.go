@@ -157,7 +157,9 @@ func readRuling(call hooks.Call, out HookOutput) (hooks.Ruling, error) {
 		}
 		r.Rewritten = new(withInput(call, input))
 	}
-	if result, mcpResult := given(detail.UpdatedOutput), given(detail.UpdatedMCPOutput); result != nil || mcpResult != nil {
+	result := given(detail.UpdatedOutput)
+	mcpResult := given(detail.UpdatedMCPOutput)
+	if result != nil || mcpResult != nil {
 		r.Replacement = &hooks.Replacement{Result: result, MCPResult: mcpResult, Text: jsonedit.String(result)}
 	}
 	return r, nil

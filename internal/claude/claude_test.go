@@ -10,6 +10,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/sandboxrun/sandboxrun/internal/record/redact"
 	"github.com/sandboxrun/sandboxrun/internal/rules"
 	"github.com/sandboxrun/sandboxrun/policy"
 )
@@ -84,4 +85,13 @@ func TestSchema(t *testing.T) {
 		_, err := loadSchema(t, text)
 		assert.ErrorContains(t, err, want)
 	}
+}
+
+func TestMessageSparesOnlyRealIDsAndImages(t *testing.T) {
+	r, err := redact.New([]policy.Redaction{{Pattern: `\d{8}`}}, nil)
+	require.NoError(t, err)
+	const template = `{"uuid":"12345678-0000-4000-8000-000000000000","data":"/9j/12345678",` +
+		`"result":{"id":"HIDE","data":["HIDE"],"signature":"HIDE"}}`
+	got := redactMessage(r, []byte(strings.ReplaceAll(template, "HIDE", "12345678")))
+	assert.Equal(t, strings.ReplaceAll(template, "HIDE", redact.Mask), string(got))
 }

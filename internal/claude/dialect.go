@@ -1,6 +1,7 @@
 package claude
 
 import (
+	"fmt"
 	"slices"
 	"strings"
 
@@ -49,7 +50,7 @@ func draft7(schema []byte) []byte {
 		if len(out) > 1 {
 			out = append(out, ',')
 		}
-		out = append(append(append(out, jsonedit.Quote(key)...), ':'), value...)
+		out = fmt.Appendf(out, "%s:%s", jsonedit.Quote(key), value)
 	}
 	return append(out, '}')
 }

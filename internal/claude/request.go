@@ -42,7 +42,7 @@ func CheckRequest(h *hooks.Hooks, body []byte) ([]byte, error) {
 // resuming shows the model nothing that a hook or a redaction withheld.
 func CleanEntry(h *hooks.Hooks, entry []byte) []byte {
 	amended := jsonedit.Edit(entry, "message", func(message []byte) []byte { return amend(h, message) })
-	return h.Redactor.Message(amended)
+	return redactMessage(h.Redactor, amended)
 }
 
 // showCalls tells the hooks of the tool calls and results in one message of the conversation.

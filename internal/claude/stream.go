@@ -106,7 +106,7 @@ func (s *Stream) Observe(line []byte) {
 		s.observeResult(&m)
 	}
 
-	redacted := s.Hooks.Redactor.Message(line)
+	redacted := redactMessage(s.Hooks.Redactor, line)
 	// A piece of text may hold half a match. The whole message follows its pieces.
 	if m.Type != "stream_event" {
 		s.Transcript(redacted)

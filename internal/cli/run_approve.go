@@ -61,7 +61,8 @@ func askAt(keyboard *os.File) hooks.Approver {
 
 // dropTypedAhead keeps what was typed before the first question from answering it.
 func dropTypedAhead(keyboard *os.File) {
-	fd, buffer := int(keyboard.Fd()), make([]byte, 4096)
+	fd := int(keyboard.Fd())
+	buffer := make([]byte, 4096)
 	for {
 		var ready unix.FdSet
 		ready.Set(fd)

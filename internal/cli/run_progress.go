@@ -13,6 +13,7 @@ import (
 	"github.com/sandboxrun/sandboxrun/internal/record/report"
 	"github.com/sandboxrun/sandboxrun/internal/run"
 	"github.com/sandboxrun/sandboxrun/internal/text"
+	"github.com/sandboxrun/sandboxrun/policy"
 	"github.com/sandboxrun/sandboxrun/sandbox"
 )
 
@@ -65,7 +66,7 @@ func describeEvent(e record.Event) (label, text string) {
 		return "gate", fmt.Sprintf("failed with exit code %d: %s", e.Status, e.Input)
 	case e.Kind == record.KindGate:
 		return "gate", "passed: " + e.Input
-	case e.Kind == record.KindHook && e.Decision == record.Deny && e.Text != "PreToolUse" && e.Text != "PermissionRequest":
+	case e.Kind == record.KindHook && e.Decision == record.Deny && !deniesCall(policy.Event(e.Text)):
 		return "hook", e.Reason
 	case e.Kind != record.KindHook && e.Decision == record.Deny:
 		return "denied", e.Reason
@@ -73,6 +74,11 @@ func describeEvent(e record.Event) (label, text string) {
 		return "note", e.Text
 	}
 	return "", ""
+}
+
+// deniesCall reports whether a hook's denial at that event gets a line as the call's.
+func deniesCall(event policy.Event) bool {
+	return event == policy.PreToolUse || event == policy.PermissionRequest
 }
 
 func printStep(label, message string) {

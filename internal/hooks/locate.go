@@ -111,7 +111,8 @@ func (h *Hooks) checkHostCommand(key, line, base string) error {
 		if !filepath.IsAbs(name) {
 			// From the policy's directory a name may lead to a directory, or to a file
 			// that the agent has yet to make. From an empty one it leads nowhere.
-			if name = filepath.Join(base, name); h.host.dir == "" && !isFile(name) {
+			name = filepath.Join(base, name)
+			if h.host.dir == "" && !isFile(name) {
 				continue
 			}
 		}

@@ -132,7 +132,8 @@ func byID(id string) (*Conversation, error) {
 	var used time.Time
 	for _, path := range paths {
 		if info, err := os.Stat(filepath.Join(state, path)); err == nil && info.ModTime().After(used) {
-			latest, used = path, info.ModTime()
+			latest = path
+			used = info.ModTime()
 		}
 	}
 	if latest == "" {

@@ -24,11 +24,13 @@ const (
 func Receive(in io.Reader, place func(id string) string, clean func(id string, entry []byte) []byte) (err error) {
 	r := receiver{place: place, files: map[string]*renameio.PendingFile{}}
 	defer func() { err = errors.Join(err, r.close()) }()
-	lines, total := bufio.NewScanner(in), 0
+	lines := bufio.NewScanner(in)
+	total := 0
 	lines.Buffer(nil, maxEntry)
 	for err == nil && lines.Scan() {
 		line := lines.Bytes()
-		switch total += len(line); {
+		total += len(line)
+		switch {
 		case total > maxBytes:
 			err = fmt.Errorf("it is larger than %d MiB", maxBytes>>20)
 		case len(line) > 0 && line[0] != '{':
@@ -54,9 +56,11 @@ func (r *receiver) obey(line string) (err error) {
 	r.id = id
 	switch verb {
 	case "+":
-		r.file, r.destination = r.files[id], ""
+		r.file = r.files[id]
+		r.destination = ""
 	case "!":
-		r.file, r.destination = nil, ""
+		r.file = nil
+		r.destination = ""
 		if IsID(id) {
 			return r.begin(id)
 		}
@@ -65,7 +69,8 @@ func (r *receiver) obey(line string) (err error) {
 		if r.destination != "" {
 			err = os.Rename(r.file.Name(), r.destination)
 		}
-		r.file, r.destination = nil, ""
+		r.file = nil
+		r.destination = ""
 	}
 	return err
 }
@@ -84,7 +89,9 @@ func (r *receiver) begin(id string) error {
 	if err != nil {
 		return err
 	}
-	r.files[id], r.file, r.destination = file, file, path
+	r.files[id] = file
+	r.file = file
+	r.destination = path
 	return nil
 }
 

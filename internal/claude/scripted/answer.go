@@ -118,7 +118,9 @@ func writeStream(ctx context.Context, w http.ResponseWriter, model string, step 
 	soFar := usage
 	soFar.OutputTokens = 1
 	start := message(model, step)
-	start["content"], start["stop_reason"], start["usage"] = []object{}, nil, soFar
+	start["content"] = []object{}
+	start["stop_reason"] = nil
+	start["usage"] = soFar
 
 	send("message_start", object{"message": start})
 	for i, p := range parts(step) {

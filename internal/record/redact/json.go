@@ -1,8 +1,6 @@
 package redact
 
 import (
-	"regexp"
-
 	"github.com/sandboxrun/sandboxrun/internal/text/jsonedit"
 )
 
@@ -59,27 +57,4 @@ func (r *Redactor) content(content []byte, depth int) []byte {
 // Values redacts every string value of a valid JSON document.
 func (r *Redactor) Values(document []byte) []byte {
 	return jsonedit.MapStrings(document, func(_, text string) string { return r.Text(text) })
-}
-
-var (
-	identifier = regexp.MustCompile(`^([0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}|(toolu|srvtoolu|msg|req)_\w+)$`)
-	idKey      = regexp.MustCompile(`^(id|.*[uU]uid|(session|request|tool_use|parent_tool_use)_id|sessionId)$`)
-	// How PNG, JPEG, GIF, WebP and PDF files begin in base64.
-	encodedFile = regexp.MustCompile(`^(iVBORw0KGg|/9j/|R0lGOD|UklGR|JVBERi0)`)
-)
-
-// Message redacts a message of the CLI, which must be valid JSON. It is Values,
-// but spares the ids that tie messages together, signatures and encoded images.
-func (r *Redactor) Message(message []byte) []byte {
-	byModel := jsonedit.String(jsonedit.Get(message, "type")) == "assistant"
-	return jsonedit.MapStrings(message, func(key, text string) string {
-		if key == "signature" && byModel || (key == "data" || key == "base64") && encodedFile.MatchString(text) {
-			return text
-		}
-		redacted := r.Text(text)
-		if redacted != text && idKey.MatchString(key) && identifier.MatchString(text) {
-			return text
-		}
-		return redacted
-	})
 }

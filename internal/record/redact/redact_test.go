@@ -100,15 +100,6 @@ func TestDeeplyNestedBlocksAreStillRedacted(t *testing.T) {
 	assert.Contains(t, string(redactor(t).Request([]byte(body))), "138****5678")
 }
 
-func TestMessageSparesOnlyRealIDsAndImages(t *testing.T) {
-	r, err := New([]policy.Redaction{{Pattern: `\d{8}`}}, nil)
-	require.NoError(t, err)
-	const template = `{"uuid":"12345678-0000-4000-8000-000000000000","data":"/9j/12345678",` +
-		`"result":{"id":"HIDE","data":["HIDE"],"signature":"HIDE"}}`
-	got := r.Message([]byte(strings.ReplaceAll(template, "HIDE", "12345678")))
-	assert.Equal(t, strings.ReplaceAll(template, "HIDE", Mask), string(got))
-}
-
 func TestMaskOverNeedsTheRealData(t *testing.T) {
 	r := redactor(t, "hunter2")
 	assert.Equal(t, "138****5678", r.MaskOver("Li 13812345678", "Li Wei 138****5678"))

@@ -95,7 +95,8 @@ func withDetail(text, detail string) string {
 // fillResult records what is known of the run, however it ended. The usage is
 // the gateway's, which also counts subagents and a CLI that was killed.
 func (s *Session) fillResult() {
-	r, redact := s.Result, s.Redactor.Text
+	r := s.Result
+	redact := s.Redactor.Text
 	r.Denials = s.Hooks.Denials()
 	if slices.ContainsFunc(r.Denials, func(d record.Denial) bool { return d.Reason == hooks.NoApprover }) {
 		s.hint("some calls needed approval: add permissions.allow rules or an approver, or choose another --mode")
@@ -103,10 +104,12 @@ func (s *Session) fillResult() {
 
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	r.Usage, r.NumTurns = s.usage, s.answers
+	r.Usage = s.usage
+	r.NumTurns = s.answers
 	r.Hints = append(r.Hints, s.hints...)
 	if s.ending.status != "" {
-		r.Status, r.Reason = s.ending.status, redact(s.ending.reason)
+		r.Status = s.ending.status
+		r.Reason = redact(s.ending.reason)
 	}
 	if r.Status == record.APIError {
 		r.APIStatus = s.apiStatus

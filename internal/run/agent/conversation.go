@@ -103,7 +103,8 @@ func (s *Session) placeOf(id string, latest *string) string {
 		s.config.Shelf.NoteRun(id, s.Dir.Path)
 		return s.config.Shelf.Path(id)
 	}
-	if *latest = cmp.Or(*latest, id); *latest != id {
+	*latest = cmp.Or(*latest, id)
+	if *latest != id {
 		return ""
 	}
 	return filepath.Join(s.Dir.Path, record.SessionFile)

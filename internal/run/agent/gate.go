@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"net/http"
 	"strings"
 
 	"github.com/sandboxrun/sandboxrun/internal/hooks"
@@ -30,7 +31,7 @@ true`
 
 // lastGate runs the gate once kill has ended the agent's processes, so that it
 // does not pass on account of a server or a watcher that the agent left running.
-// Its verdict stands until the next request to the model, which waits for it.
+// Its verdict stands until the next hook event.
 func (s *Session) lastGate(ctx context.Context, kill func(context.Context) error) (ending, error) {
 	if s.policy.Hooks.Gate.Run == "" {
 		return ending{}, nil
@@ -51,10 +52,15 @@ func (s *Session) lastGate(ctx context.Context, kill func(context.Context) error
 	return ending{}, nil
 }
 
-func (s *Session) outdateGate() {
-	s.gateMu.Lock()
-	defer s.gateMu.Unlock()
-	s.gateStands = false
+// afterGate makes each event wait for a last gate that is running, so that a
+// prompt which the caller has queued starts no work under it.
+func (s *Session) afterGate(events http.Handler) http.Handler {
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		s.gateMu.Lock()
+		s.gateStands = false
+		s.gateMu.Unlock()
+		events.ServeHTTP(w, r)
+	})
 }
 
 // noteProcesses takes the processes that run now as ours, which checkTurn is to

@@ -91,7 +91,8 @@ func (s *Session) serve(ctx context.Context, drive func(context.Context, *Sessio
 		OnPause:    s.paused,
 		OnFatal:    s.gatewayStopped,
 	})
-	for address, handler := range map[string]http.Handler{apiAddress: s.api, hookAddress: claude.HookHandler(ctx, s.Hooks)} {
+	events := s.afterGate(claude.HookHandler(ctx, s.Hooks))
+	for address, handler := range map[string]http.Handler{apiAddress: s.api, hookAddress: events} {
 		stop, err := s.listen(ctx, address, handler)
 		if err != nil {
 			return err
@@ -190,7 +191,6 @@ func (s *Session) ended() (e ending) {
 }
 
 func (s *Session) rewrite(body []byte) ([]byte, error) {
-	s.outdateGate()
 	if e := s.ended(); e.status != "" {
 		return nil, errors.New(e.reason)
 	}
@@ -222,7 +222,8 @@ func (s *Session) exchanged(x gateway.Exchange) {
 		e.Reason = x.Err.Error()
 	}
 	if refused {
-		e.Decision, e.By = record.Deny, "gateway"
+		e.Decision = record.Deny
+		e.By = "gateway"
 	}
 	s.locked(func() {
 		s.usage.Add(e.Usage)

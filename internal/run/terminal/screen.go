@@ -2,6 +2,7 @@ package terminal
 
 import (
 	"bytes"
+	"fmt"
 	"io"
 	"maps"
 	"slices"
@@ -67,7 +68,10 @@ func (s *Screen) Reset() {
 	clear(s.undo)
 }
 
-func (s *Screen) enter(next state) { s.state, s.held = next, s.held[:0] }
+func (s *Screen) enter(next state) {
+	s.state = next
+	s.held = s.held[:0]
+}
 
 func (s *Screen) hold(b byte) {
 	if len(s.held) <= maxSequence {
@@ -104,13 +108,15 @@ func (s *Screen) next(shown []byte, b byte) []byte {
 
 func (s *Screen) text(shown []byte, b byte) []byte {
 	if len(s.held) > 0 && utf8.RuneStart(b) {
-		shown, s.held = utf8.AppendRune(shown, utf8.RuneError), s.held[:0]
+		shown = utf8.AppendRune(shown, utf8.RuneError)
+		s.held = s.held[:0]
 	}
 	switch {
 	case b == esc:
 		s.enter(inEscape)
 	case b >= utf8.RuneSelf:
-		if s.held = append(s.held, b); utf8.FullRune(s.held) {
+		s.held = append(s.held, b)
+		if utf8.FullRune(s.held) {
 			// U+0080 to U+009F are short forms of the sequences.
 			if r, _ := utf8.DecodeRune(s.held); r > 0x9f {
 				shown = utf8.AppendRune(shown, r)
@@ -135,17 +141,18 @@ func (s *Screen) sequence(shown []byte, b byte) []byte {
 	case first && b == '[':
 		s.state = inControl
 	case first && strings.IndexByte("]P_^Xk", b) >= 0:
-		s.state, s.held = inString, append(s.held, b)
+		s.state = inString
+		s.held = append(s.held, b)
 	case b < '0' || b < '@' && s.state == inControl:
 		s.hold(b)
 	default:
 		if s.state == inEscape && len(s.held) <= 1 {
 			s.noteEscape(string(s.held), b)
-			shown = append(append(append(shown, esc), s.held...), b)
+			shown = fmt.Appendf(shown, "\x1b%s%c", s.held, b)
 		} else if s.state == inControl && len(s.held) <= maxSequence && b != 't' && b != 'i' {
 			// t moves the window or types its title as input, and i prints.
 			s.noteControl(string(s.held), b)
-			shown = append(append(append(shown, esc, '['), s.held...), b)
+			shown = fmt.Appendf(shown, "\x1b[%s%c", s.held, b)
 		}
 		s.enter(inText)
 	}
@@ -155,7 +162,7 @@ func (s *Screen) sequence(shown []byte, b byte) []byte {
 // endString keeps the two questions by which a program tells a light theme from a dark one.
 func (s *Screen) endString(shown []byte) []byte {
 	if bytes.Equal(s.held, []byte("]10;?")) || bytes.Equal(s.held, []byte("]11;?")) {
-		shown = append(append(append(shown, esc), s.held...), bel)
+		shown = fmt.Appendf(shown, "\x1b%s\a", s.held)
 	}
 	s.enter(inText)
 	return shown

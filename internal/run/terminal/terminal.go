@@ -62,9 +62,12 @@ func RunSuspendable(ctx context.Context, start Starter, command sandbox.Command,
 	}
 	defer restore()
 
-	both := &suspension{keys: os.Stdin, screen: screen, words: []byte(suspended), due: make(chan struct{}, 1)}
-	command.Stdin, command.Stdout, command.Stderr = both, both, both
-	command.TTY, command.Env = new(size()), append(environment(), command.Env...)
+	watcher := &suspension{keys: os.Stdin, screen: screen, words: []byte(suspended), due: make(chan struct{}, 1)}
+	command.Stdin = watcher
+	command.Stdout = watcher
+	command.Stderr = watcher
+	command.TTY = new(size())
+	command.Env = append(environment(), command.Env...)
 	process, err := start(ctx, command)
 	if err != nil {
 		return 0, err
@@ -89,11 +92,12 @@ func RunSuspendable(ctx context.Context, start Starter, command sandbox.Command,
 			} else {
 				_ = process.Signal(syscall.SIGHUP)
 			}
-		case <-both.due:
+		case <-watcher.due:
 			restore()
 			stopJob()
 			_, _ = term.MakeRaw(fd)
-			_, _ = process.Resize(size()), process.Signal(linuxContinue)
+			_ = process.Resize(size())
+			_ = process.Signal(linuxContinue)
 		}
 	}
 }
