@@ -20,6 +20,7 @@ import (
 	imagetar "github.com/google/go-containerregistry/pkg/v1/tarball"
 
 	"github.com/sandboxrun/sandboxrun/internal/disk/tarball"
+	"github.com/sandboxrun/sandboxrun/internal/egress/hostnet"
 	"github.com/sandboxrun/sandboxrun/internal/text"
 )
 
@@ -87,6 +88,8 @@ func pullAdvice(err error) string {
 	const local = "for a local image, `docker save` it and run `sandboxrun image import`"
 	answer, ok := errors.AsType[*transport.Error](err)
 	switch {
+	case hostnet.Fix(err) != "":
+		return hostnet.Fix(err)
 	case !ok:
 		return "check the registry's name and HTTPS_PROXY; " + local
 	case answer.StatusCode == http.StatusUnauthorized || answer.StatusCode == http.StatusForbidden:

@@ -11,7 +11,9 @@ const (
 	MaxItems = 100_000
 	// maxValues leaves room for MaxItems tasks that each set every key.
 	maxValues = 30 * MaxItems
-	maxDepth  = 32
+	// Past the first two lists' worth, a value needs this many bytes of the file. The shortest tasks have six.
+	bytesPerValue = 5
+	maxDepth      = 32
 
 	// plainText stands for any byte that has no meaning where it is.
 	plainText = 'a'
@@ -155,10 +157,14 @@ func (c *counter) item() {
 	current := &c.open[len(c.open)-1]
 	current.items++
 	c.values++
-	if current.items > MaxItems {
+	forSize := 2*MaxItems + c.at/bytesPerValue
+	switch {
+	case current.items > MaxItems:
 		c.fail(fixSize, "a list or mapping has more than the limit of %d items", MaxItems)
-	} else if c.values > maxValues {
+	case c.values > maxValues:
 		c.fail(fixSize, "the file has more than the limit of %d values", maxValues)
+	case c.values > forSize:
+		c.fail(fixSize, "the file has more than the limit of %d values for its size so far", forSize)
 	}
 }
 

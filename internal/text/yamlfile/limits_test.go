@@ -14,7 +14,7 @@ import (
 func TestTooMuchIsRefusedBeforeItIsParsed(t *testing.T) {
 	t.Parallel()
 	many := func(item string) string { return strings.Repeat(item, MaxItems+1) }
-	hundred := "[" + strings.Repeat("0,", 100) + "0],"
+	hundred := "[" + strings.Repeat("00000,", 100) + "0],"
 	// No document is closed, so the parser could only have called it bad YAML.
 	for _, c := range [][2]string{
 		{"items", "[" + many("0,")},
@@ -24,7 +24,8 @@ func TestTooMuchIsRefusedBeforeItIsParsed(t *testing.T) {
 		{"items", "a: |\n  '[\n# \"\ntasks:\n" + many("-\r\n") + "["},
 		{"items", many("a: b\r") + "["},
 		{"items", many("---\n") + "["},
-		{"values", "[" + strings.Repeat(hundred, maxValues/100)},
+		{"values for its size", "[" + many("[0,0,0,0],")},
+		{"values$", "[" + strings.Repeat(hundred, maxValues/100)},
 		{"levels", strings.Repeat("[", maxDepth+1)},
 		{"levels", strings.Repeat(`{"a":`, maxDepth+1)},
 	} {
@@ -41,7 +42,7 @@ func TestTextIsNotTakenForItems(t *testing.T) {
 		`a: "\" ` + list + `"`, "a: 'it''s: " + list + "'", "a: see " + list, "a: b, " + list, "a: b # " + list,
 		"a: b-" + list, "a: why? " + list, "a: b:" + list,
 		"- a: &p |-\n    " + list + "\n\n" + strings.Repeat("    - x\n", MaxItems+1),
-		"version: 1\ntasks:\n" + strings.Repeat("- a: b\n  c: [d, e]\n", MaxItems),
+		"version: 1\ntasks:\n" + strings.Repeat("- {id: abc,<<: *d}\n", MaxItems),
 		"[" + strings.Repeat("0,", MaxItems-1) + "0]",
 		"[" + strings.Repeat("0,\n", MaxItems) + "]",
 	} {
