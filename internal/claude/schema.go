@@ -17,8 +17,8 @@ import (
 // maxSchema stays below Linux's limit of 128 KiB for one argument.
 const maxSchema = 120 << 10
 
-// maxSchemaDepth bounds the cost of compiling, which grows faster than the depth.
-const maxSchemaDepth = 64
+// schemaLimits bound the cost of compiling, which grows with the square of the number of subschemas.
+var schemaLimits = jsonedit.Limits{Values: 15_000, Depth: 64}
 
 // Schema is the JSON Schema of structured output.
 type Schema struct {
@@ -42,7 +42,7 @@ func LoadSchema(path string) (*Schema, error) {
 		return nil, fmt.Errorf("it is larger than %d KiB", maxSchema>>10)
 	}
 	data = bytes.TrimPrefix(data, []byte("\uFEFF"))
-	if err := jsonedit.Check(data, jsonedit.Limits{Values: maxSchema, Depth: maxSchemaDepth}); err != nil {
+	if err := jsonedit.Check(data, schemaLimits); err != nil {
 		return nil, err
 	}
 	document, err := jsonschema.UnmarshalJSON(bytes.NewReader(data))

@@ -14,6 +14,7 @@ import (
 	"os"
 	"strconv"
 	"strings"
+	"sync"
 
 	"github.com/docker/go-units"
 	"go.yaml.in/yaml/v4"
@@ -64,6 +65,8 @@ func Text(data []byte, limit int64) ([]byte, *Problem) {
 type Document struct {
 	root *yaml.Node // nil if the file is empty
 	size int
+	// keys has, for each large mapping that Line has searched, the index of each key in lower case.
+	keys sync.Map
 }
 
 // Parse reads one YAML or JSON document, whose first line has the given number.
@@ -76,7 +79,7 @@ func Parse(text []byte, firstLine int) (*Document, *Problem) {
 	if root != nil && firstLine > 1 {
 		shift(root, firstLine-1)
 	}
-	return &Document{root, len(text)}, nil
+	return &Document{root: root, size: len(text)}, nil
 }
 
 func parse(text []byte) (*yaml.Node, *Problem) {
@@ -126,26 +129,48 @@ func (d *Document) Line(key string) int {
 	n := d.root
 	line := n.Line
 	for _, step := range strings.FieldsFunc(key, func(r rune) bool { return strings.ContainsRune(".[]", r) }) {
-		if n, line = child(resolve(n), step); n == nil {
+		if n, line = d.child(resolve(n), step); n == nil {
 			return 0
 		}
 	}
 	return line
 }
 
-func child(n *yaml.Node, step string) (*yaml.Node, int) {
+func (d *Document) child(n *yaml.Node, step string) (*yaml.Node, int) {
 	if n.Kind == yaml.SequenceNode {
 		if i, err := strconv.Atoi(step); err == nil && i >= 0 && i < len(n.Content) {
 			return n.Content[i], n.Content[i].Line
 		}
 		return nil, 0
 	}
-	for i := 0; i < len(n.Content); i += 2 {
-		if strings.EqualFold(n.Content[i].Value, step) {
-			return n.Content[i+1], n.Content[i].Line
-		}
+	if i, found := d.findKey(n, step); found {
+		return n.Content[i+1], n.Content[i].Line
 	}
 	return nil, 0
+}
+
+// findKey indexes a large mapping, or asking for the line of each of its keys would take quadratic time.
+func (d *Document) findKey(mapping *yaml.Node, name string) (i int, found bool) {
+	const large = 64
+	if len(mapping.Content) < large {
+		for i := 0; i < len(mapping.Content); i += 2 {
+			if strings.EqualFold(mapping.Content[i].Value, name) {
+				return i, true
+			}
+		}
+		return 0, false
+	}
+	cached, _ := d.keys.Load(mapping)
+	index, known := cached.(map[string]int)
+	if !known {
+		index = map[string]int{}
+		for i := len(mapping.Content) - 2; i >= 0; i -= 2 {
+			index[strings.ToLower(mapping.Content[i].Value)] = i
+		}
+		d.keys.Store(mapping, index)
+	}
+	i, found = index[strings.ToLower(name)]
+	return i, found
 }
 
 // NearestLine is like Line, but falls back to the nearest enclosing key that is there.

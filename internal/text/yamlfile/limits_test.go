@@ -2,6 +2,7 @@ package yamlfile
 
 import (
 	"encoding/json"
+	"fmt"
 	"strings"
 	"testing"
 
@@ -73,4 +74,17 @@ func TestAliasesCannotMultiplyALongText(t *testing.T) {
 	problems := document.Decode(new([]string))
 	require.Len(t, problems, 1)
 	assert.Contains(t, problems[0].Message, "too much text")
+}
+
+func TestEachKeyOfALargeMappingHasItsLine(t *testing.T) {
+	t.Parallel()
+	var text strings.Builder
+	for i := range 1000 {
+		fmt.Fprintf(&text, "Key%d: 0\n", i+1)
+	}
+	document, problem := Parse([]byte(text.String()), 1)
+	require.Nil(t, problem)
+	for key, line := range map[string]int{"Key1": 1, "key500": 500, "Key1000": 1000, "Key0": 0} {
+		assert.Equal(t, line, document.Line(key), key)
+	}
 }
