@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"cmp"
 	"strings"
 	"testing"
 
@@ -170,4 +171,47 @@ func TestSubmodulesDirectlyAndOnACopy(t *testing.T) {
 
 	u.inSandbox(work).exits(0)
 	assert.Equal(t, "outer inner", u.onHost(state))
+}
+
+func TestNoBranchNamesALostCommitOfASubmodule(t *testing.T) {
+	t.Parallel()
+	u := newUser(t)
+	u.onHost("mkdir origin; cd origin; put l" + firstCommit + "cd ..; put .gitignore origin" + firstCommit + `
+		git config --global protocol.file.allow always; git submodule -q add ./origin lib; git commit -qm lib
+		git -C lib submodule -q add ../origin deep; git -C lib commit -qm deep; git commit -qam deep; git -C lib submodule -q deinit deep`)
+	run := u.inSandbox(`git -C lib config submodule.deep.url /workspace/origin; git -C lib -c protocol.file.allow=always submodule -q update
+		git -C lib/deep commit -qm deepest --allow-empty; git -C lib commit -qam inner; git commit -qam outer
+		git -C lib commit -q --amend -m amended; git commit -qam last`).exits(0)
+	assert.Contains(t, run.Stderr, "initialised the submodule lib/deep")
+	assert.Equal(t, "last amended deepest inner", u.onHost(`git status --porcelain
+		for dir in . lib lib/deep; do git -C $dir log -1 --format=%s; done; git -C lib log -1 --format=%s $(git rev-parse HEAD~:lib)`))
+}
+
+func TestGitThatMeetsAProtectedFile(t *testing.T) {
+	t.Parallel()
+	const branches = "put a; put z; put .vscode/settings.json main" + firstCommit + `git checkout -qb other
+		put a other; put z other; put .vscode/settings.json other; git commit -qam other; git checkout -q main
+		put b; git add b; git commit -qm main; `
+	const stale, halfDone = "could not update what is protected: .vscode/settings.json", "which the run changed: a, "
+	for name, c := range map[string]struct{ before, script, says, state string }{
+		"checkout":            {"", "git checkout -q other", stale, "other"},
+		"checkout and add":    {"", "git checkout -q other; git add -A", stale, "other"},
+		"checkout and commit": {"", "git checkout -q other; put c; git add -A; git commit -qm undoes", "it undoes a change", "other c"},
+		"merge":               {"", "git merge other -m merge", halfDone, ""},
+		"rebase":              {"", "git rebase other", halfDone, ""},
+		"stash": {
+			"put a mine; put z mine; put .vscode/settings.json mine", "git stash", "(files: .vscode/settings.json, a, z)", "main",
+		},
+		"amend": {
+			"put .vscode/settings.json mine; git commit -qam mine", "git commit -q --amend -m amended", "rewrote main", "amended",
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			u := newUser(t)
+			u.onHost(branches + c.before)
+			assert.Contains(t, u.inSandbox("set +e; "+c.script+"; true").exits(0).Stderr, c.says)
+			assert.Equal(t, cmp.Or(c.state, "main"), u.onHost("git log -1 --format=%s; git diff --cached --name-only"))
+		})
+	}
 }

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"path"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"github.com/sandboxrun/sandboxrun/internal/record"
@@ -14,106 +15,237 @@ import (
 	"github.com/sandboxrun/sandboxrun/internal/workspace/tree"
 )
 
+const heldBackFile = "held-back.bundle"
+
+// A sandboxRepo is a git directory that the sandbox could write, and the work in it.
+type sandboxRepo struct {
+	*repo.Repo
+	*repo.Work
+	// number tells its files among the results from those of other repositories.
+	number int
+	gitDir string
+	// isNew says that the host has no such repository.
+	isNew bool
+}
+
+// returnCommits brings the sandbox's commits to the host's repositories, or from a copy into bundles.
 func (e *ending) returnCommits(ctx context.Context) error {
+	e.warnOfStoppedGit()
+	e.warnOfWorkingForms(ctx)
 	var errs []error
-	for i, r := range e.Repos {
-		errs = append(errs, e.returnRepo(ctx, i, r, e.privateDir(i)))
+	// Parents are read first, since a submodule must keep each commit that its parent names.
+	var changed []sandboxRepo
+	var named []string
+	for _, r := range e.sandboxRepos() {
+		var err error
+		if r.Work, err = e.collect(ctx, r, named); r.Work == nil || err != nil {
+			errs = append(errs, err)
+		} else if err := r.ReadCommits(ctx); err != nil {
+			errs = append(errs, e.keepWork(r, err))
+		} else {
+			named = append(named, r.SubmoduleCommits()...)
+			changed = append(changed, r)
+		}
 	}
-	if e.Copy {
-		for i, dir := range e.created {
-			errs = append(errs, e.returnRepo(ctx, len(e.Repos)+i, &repo.Repo{Path: path.Dir(dir)}, filepath.Join(e.Root(), dir)))
+	// Submodules come back first, since no parent may name a commit that did not.
+	objects := e.objectDirs()
+	for _, r := range slices.Backward(changed) {
+		if err := e.returnWork(ctx, r, objects); err != nil {
+			errs = append(errs, e.keepWork(r, err))
+		} else if e.Copy {
+			objects = append(objects, filepath.Join(e.scratchDir(r), "objects"))
 		}
 	}
 	return errors.Join(errs...)
 }
 
-func (e *ending) returnRepo(ctx context.Context, i int, r *repo.Repo, private string) error {
-	t, err := tree.Scan(ctx, private, tree.ScanOptions{Force: true})
-	if err != nil {
-		return err
+// sandboxRepos lists the git directories that go with the sandbox, parents first.
+func (e *ending) sandboxRepos() []sandboxRepo {
+	var all []sandboxRepo
+	for i, r := range e.Repos {
+		all = append(all, sandboxRepo{Repo: r, number: i, gitDir: e.privateDir(i)})
 	}
-	work, err := r.Collect(ctx, private, t, e.home.path(fmt.Sprintf("work-%d", i)))
-	if work == nil || err != nil {
-		return err
+	addNew := func(workTree, gitDir string) {
+		all = append(all, sandboxRepo{Repo: &repo.Repo{Path: workTree}, number: len(all), gitDir: gitDir, isNew: true})
 	}
-	judge := func(changes []git.Difference) map[string]string { return e.judge(r, changes) }
 	if e.Copy {
-		err = e.bundle(ctx, i, r, work, judge)
-	} else {
-		var report repo.Report
-		report, err = work.Return(ctx, e.home.id(), judge)
+		for _, dir := range slices.Concat(e.created, e.changedSetupRepos()) {
+			addNew(path.Dir(dir), filepath.Join(e.Root(), dir))
+		}
+	}
+	for _, m := range e.modules {
+		addNew(m.name, m.dir)
+	}
+	return all
+}
+
+// changedSetupRepos returns the .git directories that a batch's set-up made, and that have new objects.
+func (e *ending) changedSetupRepos() []string {
+	var dirs []string
+	if !e.InBatch {
+		return nil
+	}
+	for dir, n := range e.Before.Root.Below(".") {
+		if n.Name != ".git" || n.Ignored || !n.IsGitDir() {
+			continue
+		}
+		name := tree.Join(dir, n.Name)
+		for parent, object := range e.after.Root.Find(name + "/objects").Below("objects") {
+			if n.Find(tree.Join(parent, object.Name)) == nil {
+				dirs = append(dirs, name)
+				break
+			}
+		}
+	}
+	return dirs
+}
+
+// objectDirs returns the object directories that outlast the run.
+func (e *ending) objectDirs() []string {
+	var dirs []string
+	for _, r := range e.Repos {
+		dirs = append(dirs, r.Objects...)
+	}
+	for _, dir := range e.created {
+		if !e.Copy && e.after.Root.Find(dir).IsDir() {
+			dirs = append(dirs, filepath.Join(e.Root(), dir, "objects"))
+		}
+	}
+	return dirs
+}
+
+func (e *ending) scratchDir(r sandboxRepo) string {
+	return e.home.path(fmt.Sprintf("work-%d", r.number))
+}
+
+func (e *ending) collect(ctx context.Context, r sandboxRepo, named []string) (*repo.Work, error) {
+	t, err := tree.Scan(ctx, r.gitDir, tree.ScanOptions{Force: true})
+	if err != nil {
+		return nil, err
+	}
+	return r.Collect(ctx, r.gitDir, t, e.scratchDir(r), named)
+}
+
+func (e *ending) returnWork(ctx context.Context, r sandboxRepo, objects []string) error {
+	if r.isNew { // it has a history of its own, which no rule concerns
+		_, err := e.bundle(ctx, r)
+		return err
+	}
+	rules := e.rulesFor(r.Repo)
+	if err := e.holdBack(ctx, r, rules, objects); err != nil {
+		return err
+	}
+	if r.Unsigned() {
+		e.warn("%syour git signs, but the sandbox has no key, so its commits are unsigned: "+
+			"`git commit --amend --no-edit` or `git rebase --force-rebase` on the host signs them", r.Label())
+	}
+	if !e.Copy {
+		report, err := r.Return(ctx, e.home.id(), rules)
 		for _, line := range report.Violations {
 			e.violation("%s", line)
 		}
 		for _, line := range report.Warnings {
 			e.warn("%s", line)
 		}
-	}
-	if err == nil {
-		return nil
-	}
-	dir, keepErr := e.result(fmt.Sprintf("commits-%s-%d.git", e.home.id(), i))
-	if keepErr = errors.Join(keepErr, work.Keep(dir)); keepErr != nil {
-		return errors.Join(err, keepErr)
-	}
-	e.warn("%sthe sandbox's commits could not be brought back, and are kept in the repository %s: %v", r.Label(), dir, err)
-	return nil
-}
-
-func (e *ending) bundle(ctx context.Context, i int, r *repo.Repo, work *repo.Work, judge git.Judge) error {
-	name := record.BundleFile
-	if r.Path != "." {
-		name = fmt.Sprintf("commits-%d.bundle", i)
-	}
-	file, err := e.result(name)
-	if err != nil {
 		return err
 	}
-	written, err := work.Bundle(ctx, file)
-	if !written {
+	file, err := e.bundle(ctx, r)
+	if file == "" {
 		return err
 	}
-	command := "git"
-	if r.Path != "." {
-		command += " -C '" + strings.ReplaceAll(r.Path, "'", `'\''`) + "'"
-	}
-	e.warn("%sthe sandbox's commits are in %s: take them with `%s fetch %[2]s 'refs/*:refs/sandboxrun/%[4]s/*'`",
-		r.Label(), file, command, e.home.id())
-	if i >= len(e.Repos) {
-		return nil // a new repository has a history of its own
-	}
-	found, err := work.Forbidden(ctx, judge)
+	found, err := r.Forbidden(ctx, rules)
 	if found != "" {
 		e.violation("%sa commit in %s changes %s", r.Label(), file, found)
 	}
 	return err
 }
 
-// judge finds the commits' changes to protected paths. One that only records
-// what the user has in the work tree, as `git add -A` does, is none.
-func (e *ending) judge(r *repo.Repo, changes []git.Difference) map[string]string {
-	inWorkdir := make([]git.Difference, len(changes))
-	for i, change := range changes {
-		inWorkdir[i] = git.Difference{Path: tree.Join(r.Path, change.Path), Mode: change.Mode, ID: change.ID}
+func (e *ending) holdBack(ctx context.Context, r sandboxRepo, rules repo.Rules, objects []string) error {
+	attributes, err := e.attributes(r.Repo)
+	if err != nil {
+		return err
 	}
-	rules := e.plan.Judge(inWorkdir)
-	forbidden := map[string]string{}
-	for i, change := range inWorkdir {
-		if rule := rules[change.Path]; rule != "" && !e.isUsers(change) {
-			forbidden[changes[i].Path] = rule
-		} else if rule == "" && r.Withheld[change.ID] {
-			forbidden[changes[i].Path] = "the Read rule that hides its content"
+	warnings, err := r.HoldBack(ctx, repo.Checks{
+		Rules: rules, Attributes: attributes, Objects: objects, Copy: e.Copy,
+		Bundle: func() (string, error) { return e.result(r.fileName(heldBackFile)) },
+	})
+	for _, line := range warnings {
+		e.warn("%s%s", r.Label(), line)
+	}
+	return err
+}
+
+// keepWork saves as a repository what could not come back because of failure.
+func (e *ending) keepWork(r sandboxRepo, failure error) error {
+	dir, err := e.result(fmt.Sprintf("commits-%s-%d.git", e.home.id(), r.number))
+	if err == nil {
+		err = r.Keep(dir)
+	}
+	if err != nil {
+		return errors.Join(failure, err)
+	}
+	e.warn("%sthe sandbox's commits could not be brought back, and are kept in the repository %s: %v", r.Label(), dir, failure)
+	return nil
+}
+
+// fileName numbers the name of a bundle, unless the repository is at the top.
+func (r sandboxRepo) fileName(name string) string {
+	if r.Path == "." {
+		return name
+	}
+	return fmt.Sprintf("%s-%d.bundle", strings.TrimSuffix(name, ".bundle"), r.number)
+}
+
+// bundle writes the new commits to a file among the results, and returns its path, or "" if there are none.
+func (e *ending) bundle(ctx context.Context, r sandboxRepo) (string, error) {
+	file, err := e.result(r.fileName(record.BundleFile))
+	if err != nil {
+		return "", err
+	}
+	if written, err := r.Bundle(ctx, file); !written {
+		return "", err
+	}
+	command := "git"
+	dir := "'" + strings.ReplaceAll(r.Path, "'", `'\''`) + "'"
+	if r.Path != "." {
+		command += " -C " + dir
+	}
+	if r.isNew {
+		command = "git init -q -- " + dir + " && " + command
+	}
+	e.warn("%sthe sandbox's commits are in %s: take them with `%s fetch %[2]s 'refs/*:refs/sandboxrun/%[4]s/*'`",
+		r.Label(), file, command, e.home.id())
+	return file, nil
+}
+
+// rulesFor returns the plan's rules for paths that start at the top of r.
+func (e *ending) rulesFor(r *repo.Repo) repo.Rules {
+	inWorkdir := func(change git.Difference) git.Difference {
+		change.Path = tree.Join(r.Path, change.Path)
+		return change
+	}
+	protected := func(changes []git.Difference) map[string]string {
+		moved := make([]git.Difference, len(changes))
+		for i, change := range changes {
+			moved[i] = inWorkdir(change)
 		}
+		rules := e.plan.Judge(moved)
+		found := map[string]string{}
+		for i, change := range changes {
+			if rule := rules[moved[i].Path]; rule != "" {
+				found[change.Path] = rule
+			} else if r.Withheld[change.ID] {
+				found[change.Path] = "the Read rule that hides its content"
+			}
+		}
+		return found
 	}
-	return forbidden
+	return repo.Rules{Protected: protected, IsUsers: func(change git.Difference) bool { return e.isUsers(inWorkdir(change)) }}
 }
 
 func (e *ending) isUsers(change git.Difference) bool {
 	n := e.Before.Root.Find(change.Path)
-	is := func(content string) bool {
-		id, _ := git.BlobID(change.ID, int64(len(content)), strings.NewReader(content))
-		return id == change.ID
-	}
+	is := func(content string) bool { return git.TextID(change.ID, content) == change.ID }
 	switch change.Mode {
 	case git.ModeNone:
 		return n == nil

@@ -32,6 +32,10 @@ type ending struct {
 	created []string
 	// fresh holds the directories among the results that this run made.
 	fresh []string
+	// modules holds the submodules that the sandbox initialised and that have not come back yet.
+	modules []module
+	// repaired says that repairGit has changed the workdir.
+	repaired bool
 }
 
 // Finish makes the workdir safe for the host and records what changed. Call it
@@ -52,7 +56,7 @@ func (w *Workspace) Finish(ctx context.Context) (Outcome, error) {
 	if err := OverLimit(w.usage(ctx, e.after)-w.startUsage, w.diskLimit); err != nil && !w.recovering {
 		e.violation("%v", err)
 	}
-	err := errors.Join(e.makeSafe(ctx), e.writePatch(ctx), e.returnCommits(ctx))
+	err := errors.Join(e.repairGit(ctx), e.makeSafe(ctx), e.writePatch(ctx), e.returnCommits(ctx))
 	if err == nil && len(e.Violations) == 0 && w.base != nil && w.base.setup {
 		err = w.base.adopt(ctx, w)
 	}

@@ -111,7 +111,7 @@ func TestCommitsComeBackWhateverTheModeOfTheirObjects(t *testing.T) {
 	r.shIn(w.privateDir(0), "put objects/ab/cdef; chmod 0 objects/ab/cdef; echo 'ref: refs/heads/new' >HEAD")
 	scan, err := tree.Scan(t.Context(), w.privateDir(0), tree.ScanOptions{})
 	require.NoError(t, err)
-	work, err := w.Repos[0].Collect(t.Context(), w.privateDir(0), scan, r.out+"/scratch")
+	work, err := w.Repos[0].Collect(t.Context(), w.privateDir(0), scan, r.out+"/scratch", nil)
 	require.NoError(t, err)
 	assert.Equal(t, "444", r.shIn(r.out, "stat -c %a scratch/objects/ab/cdef"))
 	for range 2 { // as when the next start tries again
@@ -126,4 +126,20 @@ func TestARuleForAPartOfAGitDirectoryIsNotSilent(t *testing.T) {
 	if assert.Len(t, warnings, 1) {
 		assert.Contains(t, warnings[0], "Edit(.git/refs/heads/main) does not bind")
 	}
+}
+
+func TestALaterRunCannotMergeWhatWasKeptAside(t *testing.T) {
+	r := newRig(t, "put a"+commitAll)
+	assert.NotEmpty(t, r.runGit("put .envrc; git add -A; commit 1; rm .envrc").Violations)
+	assert.NotEmpty(t, r.runGit("git reset -q $(git for-each-ref --format='%(objectname)' refs/sandboxrun)").Violations)
+	assert.Equal(t, "first", r.sh("git log --format=%s"))
+}
+
+func TestUnsignedCommitsAreNotSilent(t *testing.T) {
+	r := newRig(t, "put a"+commitAll)
+	assert.Empty(t, r.runGit("commit 1").Warnings)
+	r.sh("git config --global commit.gpgSign yes")
+	assert.Contains(t, strings.Join(r.prepare().Notes(), " "), "are unsigned")
+	assert.Empty(t, r.asSandbox("git branch b"))
+	assert.Contains(t, r.asSandbox("git commit -qm 2 --allow-empty"), "its commits are unsigned")
 }

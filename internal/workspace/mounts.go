@@ -129,6 +129,7 @@ func (w *Workspace) privateDir(i int) string { return w.home.path(fmt.Sprintf("g
 // mountGit covers a repository's .git with a directory of the sandbox's own.
 func (w *Workspace) mountGit(ctx context.Context, mounts layout, i int, r *repo.Repo) error {
 	view := w.view(r)
+	w.completeView(i, &view)
 	private := w.privateDir(i)
 	if err := r.MakePrivate(ctx, private, view); err != nil {
 		return err
@@ -149,7 +150,7 @@ func (w *Workspace) mountGit(ctx context.Context, mounts layout, i int, r *repo.
 		return nil
 	}
 	// Only a file can be mounted on a file.
-	target, file := outside+filepath.Base(private), private+".link"
+	target, file := view.GitDir, private+".link"
 	w.mounts = append(w.mounts, Mount{Source: private, Target: target, Kind: kind, Rule: rule})
 	mounts.add(name, file, ReadOnly, rule)
 	return errors.Join(os.WriteFile(file, []byte("gitdir: "+target+"\n"), 0o600), inside(w.Before.Owner).GiveAll(file))

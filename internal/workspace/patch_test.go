@@ -50,7 +50,12 @@ func TestPatchHoldsExactlyTheRunsChanges(t *testing.T) {
 			r.sh("cp -a . ../twin")
 			outcome := r.run(work)
 			assert.Equal(t, want, outcome.Changed)
-			assert.Empty(t, append(outcome.Violations, outcome.Warnings...))
+			assert.Empty(t, outcome.Violations)
+			if name == "converted" {
+				assert.Contains(t, outcome.Warnings[0], "working form of edited")
+			} else {
+				assert.Empty(t, outcome.Warnings)
+			}
 			after := picture(t, r.dir)
 
 			r.sh("cd ../twin; rm -rf .git .gitattributes; git apply " + r.out + "/changes.patch")

@@ -183,7 +183,7 @@ func (s *survey) lookAbove(ctx context.Context) error {
 	return err
 }
 
-// withhold takes the files that path rules hide out of the history that the sandbox gets.
+// withhold takes the files that path rules hide out of the history, and the working forms, that the sandbox gets.
 func (s *survey) withhold(ctx context.Context, plan *guard.Plan, home *stateDir) error {
 	hidden := map[*repo.Repo][]string{}
 	for _, hold := range plan.Holds {
@@ -220,7 +220,7 @@ func (s *survey) withhold(ctx context.Context, plan *guard.Plan, home *stateDir)
 			return fmt.Errorf("%skeep hidden files out of the history: %w", r.Label(), err)
 		}
 	}
-	return nil
+	return s.saveWorkingForms(ctx, plan, home)
 }
 
 // dropUncopied takes our own directories out of the scan, so that a copy has no trace of them.

@@ -22,7 +22,6 @@ import (
 	"github.com/sandboxrun/sandboxrun/internal/wall"
 	"github.com/sandboxrun/sandboxrun/internal/workspace/guard"
 	"github.com/sandboxrun/sandboxrun/internal/workspace/patch"
-	"github.com/sandboxrun/sandboxrun/internal/workspace/repo"
 	"github.com/sandboxrun/sandboxrun/internal/workspace/scripts"
 	"github.com/sandboxrun/sandboxrun/internal/workspace/tree"
 	"github.com/sandboxrun/sandboxrun/policy"
@@ -211,8 +210,7 @@ func (w *Workspace) Mounts() []Mount { return w.mounts }
 
 // Env returns variables for every process of the sandbox.
 func (w *Workspace) Env() []string {
-	// Git's last resort, for a repository that the sandbox makes or clones. Any setting outranks it.
-	env := []string{"EMAIL=" + repo.StandInEmail}
+	env := w.gitEnv()
 	if top := w.Before.Root; top.Child(".husky") != nil || top.Child("package.json") != nil {
 		return append(env, "HUSKY=0") // or `npm install` would try to write protected hooks
 	}

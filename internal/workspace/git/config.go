@@ -24,6 +24,12 @@ func (s Setting) Shape() string {
 	return s.Key
 }
 
+// Subsection is the middle of the key, as origin in remote.origin.url, or "".
+func (s Setting) Subsection() string {
+	_, subsection, _ := s.split()
+	return subsection
+}
+
 func (s Setting) split() (section, subsection, name string) {
 	section, rest, _ := strings.Cut(s.Key, ".")
 	if i := strings.LastIndexByte(rest, '.'); i >= 0 {
@@ -43,6 +49,11 @@ func (c Config) Get(key string) string {
 		}
 	}
 	return ""
+}
+
+// IsTrue reports whether a boolean key is set to true.
+func (c Config) IsTrue(key string) bool {
+	return !slices.Contains([]string{"", "false", "no", "off", "0"}, strings.ToLower(c.Get(key)))
 }
 
 // String returns the text of a config file.

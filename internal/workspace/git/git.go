@@ -40,7 +40,8 @@ func (d Dir) Command(ctx context.Context, args ...string) *exec.Cmd {
 // Run runs a command to its end. Either stream may be nil.
 func (d Dir) Run(ctx context.Context, stdin io.Reader, stdout io.Writer, args ...string) error {
 	cmd := d.Command(ctx, args...)
-	cmd.Stdin, cmd.Stdout = stdin, stdout
+	cmd.Stdin = stdin
+	cmd.Stdout = stdout
 	return Wait(cmd, args[0])
 }
 
@@ -48,17 +49,19 @@ func (d Dir) Run(ctx context.Context, stdin io.Reader, stdout io.Writer, args ..
 func Wait(cmd *exec.Cmd, name string) error {
 	var stderr bytes.Buffer
 	cmd.Stderr = &stderr
-	if err := cmd.Run(); errors.Is(err, exec.ErrNotFound) {
+	err := cmd.Run()
+	if err == nil {
+		return nil
+	}
+	if errors.Is(err, exec.ErrNotFound) {
 		return errors.New("git is not installed on the host, and each run needs it for changes.patch: " +
 			"install it, for example with `apt-get install git`")
-	} else if err != nil {
-		const limit = 2000
-		if text := strings.TrimSpace(stderr.String()); text != "" {
-			return &Error{Command: name, Text: text[:min(len(text), limit)]}
-		}
-		return fmt.Errorf("git %s: %w", name, err)
 	}
-	return nil
+	const limit = 2000
+	if text := strings.TrimSpace(stderr.String()); text != "" {
+		return &Error{Command: name, Text: text[:min(len(text), limit)]}
+	}
+	return fmt.Errorf("git %s: %w", name, err)
 }
 
 // An Error is what git said when it failed.
@@ -97,12 +100,7 @@ func Create(dir string, files map[string]string) (Dir, error) {
 		if err := os.MkdirAll(filepath.Dir(path), 0o755); err != nil {
 			return "", err
 		}
-		file, err := os.Create(path)
-		if err != nil {
-			return "", err
-		}
-		_, err = file.WriteString(content)
-		if err := errors.Join(err, file.Close()); err != nil {
+		if err := os.WriteFile(path, []byte(content), 0o644); err != nil {
 			return "", err
 		}
 	}

@@ -25,11 +25,27 @@ const (
 
 // BlobID returns the id that content of that size has in a repository whose ids are as long as like.
 func BlobID(like string, size int64, content io.Reader) (string, error) {
+	return objectID(like, "blob", size, content)
+}
+
+// TextID is BlobID for content in memory.
+func TextID(like, content string) string {
+	id, _ := BlobID(like, int64(len(content)), strings.NewReader(content)) // a string cannot fail to be read
+	return id
+}
+
+// EmptyTree returns the id of the tree with no entries, which every repository has.
+func EmptyTree(like string) string {
+	id, _ := objectID(like, "tree", 0, strings.NewReader(""))
+	return id
+}
+
+func objectID(like, kind string, size int64, content io.Reader) (string, error) {
 	hash := sha1.New() //nolint:gosec // Git names objects by it.
 	if len(like) == 2*sha256.Size {
 		hash = sha256.New()
 	}
-	fmt.Fprintf(hash, "blob %d\x00", size)
+	fmt.Fprintf(hash, "%s %d\x00", kind, size)
 	_, err := io.Copy(hash, content)
 	return hex.EncodeToString(hash.Sum(nil)), err
 }
@@ -71,7 +87,8 @@ func (b *Blobs) Open(id string) (content io.Reader, size int64, err error) {
 		return nil, 0, fmt.Errorf("git has no blob %s", id)
 	}
 	size, err = strconv.ParseInt(text, 10, 64)
-	b.unread, b.started = io.LimitedReader{R: b.reply, N: size}, true
+	b.unread = io.LimitedReader{R: b.reply, N: size}
+	b.started = true
 	return &b.unread, size, err
 }
 
@@ -90,7 +107,14 @@ func (b *Blobs) Close() error {
 }
 
 // A Difference is an entry of git's raw diff format: a path, and what it became.
-type Difference struct{ Path, Mode, ID string }
+type Difference struct {
+	Path, Mode, ID string
+	// OldID is what it was in the first parent, and Commit made the change. Either may be "".
+	OldID, Commit string
+}
+
+// IsFile reports whether the path became a regular file.
+func (d Difference) IsFile() bool { return d.Mode == ModeFile || d.Mode == ModeExecutable }
 
 // A Judge returns the paths whose change is forbidden, each with the rule that says so.
 type Judge func([]Difference) map[string]string
@@ -98,11 +122,20 @@ type Judge func([]Difference) map[string]string
 // ParseRaw reads the output of a diff command that was given -z and --no-renames.
 func ParseRaw(output string) []Difference {
 	var differences []Difference
-	for fields := Fields(output); len(fields) >= 2; fields = fields[2:] {
+	var commit string
+	for fields := Fields(output); len(fields) >= 2; {
+		if IsID(fields[0]) {
+			commit = fields[0]
+			fields = fields[1:]
+			continue
+		}
 		// The modes of the parents and the result, then their ids, then the status.
 		words := strings.Fields(fields[0])
 		sides := (len(words) - 1) / 2
-		differences = append(differences, Difference{Path: fields[1], Mode: words[sides-1], ID: words[2*sides-1]})
+		differences = append(differences, Difference{
+			Path: fields[1], Mode: words[sides-1], ID: words[2*sides-1], OldID: words[sides], Commit: commit,
+		})
+		fields = fields[2:]
 	}
 	return differences
 }

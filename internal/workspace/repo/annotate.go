@@ -3,13 +3,10 @@ package repo
 import (
 	"context"
 	"encoding/hex"
-	"fmt"
-	"os"
 	"path"
 	"strconv"
 	"strings"
 
-	"github.com/sandboxrun/sandboxrun/internal/workspace/git"
 	"github.com/sandboxrun/sandboxrun/internal/workspace/tree"
 )
 
@@ -25,27 +22,32 @@ func (r *Repo) describes(e entry, n *tree.Node) bool {
 // the blob of each file that git can give back byte for byte.
 func (r *Repo) Annotate(ctx context.Context, top *tree.Node) error {
 	top.SetRepository(r.Excludes)
+	if err := r.findFiltered(ctx, top); err != nil {
+		return err
+	}
 	var clean []*tree.Node
 	var dir *tree.Node
-	dirPath, converts := "", r.convertsByConfig()
+	var dirPath string
+	converts := r.convertsByConfig() || len(r.Attributes) > 0
 	r.eachEntry(func(e entry) {
 		parent, name := path.Split(e.path)
 		if dir == nil || parent != dirPath {
-			dir, dirPath = track(top, parent), parent
+			dir = track(top, parent)
+			dirPath = parent
 		}
-		converts = converts || name == ".gitattributes"
+		converts = converts || name == attributesName
 		if n := dir.Child(name); n != nil {
 			n.Tracked = true
-			if r.describes(e, n) {
+			if _, filtered := r.Filtered[e.path]; !filtered && r.describes(e, n) {
 				n.Blob = e.id
 				clean = append(clean, n)
 			}
 		}
 	})
-	if !converts && top.Child(".gitattributes") == nil {
+	if !converts {
 		return nil
 	}
-	return r.dropConverted(ctx, top, clean)
+	return r.dropConverted(ctx, clean)
 }
 
 // track marks the directories of a path that ends in a slash, and returns the last.
@@ -59,14 +61,12 @@ func track(n *tree.Node, dir string) *tree.Node {
 }
 
 func (r *Repo) convertsByConfig() bool {
-	_, err := os.Stat(r.userFile("core.attributesfile", "attributes"))
-	autocrlf := r.settings.Get("core.autocrlf")
-	return err == nil || r.Files["info/attributes"] != "" || autocrlf != "" && autocrlf != "false"
+	return r.UserAttributes != "" || r.Files[infoAttributes] != "" || r.settings.IsTrue("core.autocrlf")
 }
 
 // dropConverted forgets the blobs that differ from their files through line
-// endings or a filter such as LFS.
-func (r *Repo) dropConverted(ctx context.Context, top *tree.Node, clean []*tree.Node) error {
+// endings, an encoding or $Id$.
+func (r *Repo) dropConverted(ctx context.Context, clean []*tree.Node) error {
 	const cheaperToSave = 100
 	var ids strings.Builder
 	for _, n := range clean {
@@ -85,26 +85,5 @@ func (r *Repo) dropConverted(ctx context.Context, top *tree.Node, clean []*tree.
 			n.Blob = ""
 		}
 	}
-	if sizes == nil || !r.hasFilters() {
-		return nil
-	}
-	filtered, err := r.Host().Output(ctx, "", "ls-files", "-z", "--", ":(exclude,attr:!filter)")
-	if err != nil {
-		return fmt.Errorf("list the files that have a filter: %w", err)
-	}
-	for _, name := range git.Fields(filtered) {
-		if n := top.Find(name); n != nil {
-			n.Blob = ""
-		}
-	}
 	return nil
-}
-
-func (r *Repo) hasFilters() bool {
-	for _, s := range r.settings {
-		if strings.HasPrefix(s.Key, "filter.") {
-			return true
-		}
-	}
-	return false
 }

@@ -2,6 +2,7 @@ package repo
 
 import (
 	"context"
+	"maps"
 	"net/url"
 	"os"
 	"path/filepath"
@@ -50,7 +51,9 @@ func publicAddress(address string) (string, bool) {
 		return "", false
 	}
 	user := u.User.Username()
-	u.User, u.RawQuery, u.Fragment = nil, "", ""
+	u.User = nil
+	u.RawQuery = ""
+	u.Fragment = ""
 	if u.Scheme == "ssh" && user != "" {
 		u.User = url.User(user)
 	}
@@ -80,7 +83,37 @@ func (r *Repo) Exposure(workdir string) Exposure {
 	e := exposure(filepath.Join(workdir, r.Path), r.settings)
 	e.addHooks(filepath.Join(r.CommonDir, "hooks"))
 	e.Secrets = append(e.Secrets, r.GitDir, r.CommonDir, filepath.Join(r.CommonDir, "config"))
+	e.Secrets = append(e.Secrets, r.filterKeys(e.Dir)...)
 	return e
+}
+
+// filterKeys returns the files that may hold a filter's key: the one that sets the filter up, and
+// those that its commands name. A tracked file is no secret from the sandbox, and a program is no key.
+func (r *Repo) filterKeys(workTree string) []string {
+	isSeparator := func(c rune) bool { return strings.ContainsRune(" \t\n\"'`=:<>()|;&@,", c) }
+	keys := map[string]bool{}
+	for _, s := range r.settings {
+		if !isFilterCommand(s) {
+			continue
+		}
+		for _, word := range append(strings.FieldsFunc(s.Value, isSeparator), s.File) {
+			file := filepath.Clean(from(workTree, expandHome(word)))
+			if info, err := os.Stat(file); err == nil && info.Mode().IsRegular() && info.Mode()&0o111 == 0 {
+				keys[file] = true
+			}
+		}
+	}
+	for file := range keys {
+		if name, inside := strings.CutPrefix(file, workTree+"/"); inside && !strings.HasPrefix(name, ".git/") && r.tracks(name) {
+			delete(keys, file)
+		}
+	}
+	return slices.Sorted(maps.Keys(keys))
+}
+
+func (r *Repo) tracks(name string) (found bool) {
+	r.eachEntry(func(e entry) { found = found || e.path == name })
+	return found
 }
 
 // UserExposure returns what the user's own configuration makes git act on in any repository at dir.

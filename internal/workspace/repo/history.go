@@ -27,7 +27,7 @@ import (
 func (r *Repo) Withhold(ctx context.Context, dir string, hidden []string, secret map[string]bool) error {
 	if len(secret) > 0 {
 		// What a visible file holds too is no secret, and git needs it for that file.
-		isHidden := within(hidden)
+		isHidden := Within(hidden)
 		r.eachEntry(func(e entry) {
 			if !isHidden(e.path) {
 				delete(secret, e.difference().ID)
@@ -47,11 +47,15 @@ func (r *Repo) Withhold(ctx context.Context, dir string, hidden []string, secret
 	_ = compressor.Close()
 	for id := range secret {
 		file := filepath.Join(dir, id[:2], id[2:])
-		if err := errors.Join(os.MkdirAll(filepath.Dir(file), 0o755), os.WriteFile(file, empty.Bytes(), 0o444)); err != nil {
+		if err := os.MkdirAll(filepath.Dir(file), 0o755); err != nil {
+			return err
+		}
+		if err := os.WriteFile(file, empty.Bytes(), 0o444); err != nil {
 			return err
 		}
 	}
-	r.Withheld, r.Shown = secret, []string{dir}
+	r.Withheld = secret
+	r.Shown = []string{dir}
 	return nil
 }
 
@@ -61,7 +65,14 @@ func (r *Repo) roots() string {
 	for _, name := range mergeFiles {
 		words = append(words, strings.Fields(r.Files[name])...)
 	}
-	return strings.Join(append(slices.DeleteFunc(words, func(word string) bool { return !git.IsID(word) }), ""), "\n")
+	return lines(slices.DeleteFunc(words, func(word string) bool { return !git.IsID(word) }))
+}
+
+func lines(words []string) string {
+	if len(words) == 0 {
+		return ""
+	}
+	return strings.Join(words, "\n") + "\n"
 }
 
 // Versions returns the blobs that hold a version of the files at and below the
@@ -76,24 +87,20 @@ func (r *Repo) Versions(ctx context.Context, dir string, top *tree.Node, hidden 
 		ids, err = r.storedCopies(ctx, dir, top, hidden)
 		return err
 	})
-	pathspecs := []string{"--"}
-	for _, name := range hidden {
-		pathspecs = append(pathspecs, ":(literal)"+name)
-	}
 	// The sandbox can list objects, so one that was amended away is as readable as any.
-	versions, err := changesIn(ctx, r.Host(), r.roots(), []string{"--all", "--reflog"}, pathspecs)
+	versions, err := changesIn(ctx, r.Host(), r.roots(), []string{"--all", "--reflog"}, hidden)
 	if err := errors.Join(err, group.Wait()); err != nil {
 		return nil, err
 	}
-	isHidden := within(hidden)
+	isHidden := Within(hidden)
 	r.eachEntry(func(e entry) {
 		if isHidden(e.path) {
 			versions = append(versions, e.difference())
 		}
 	})
-	for _, version := range versions {
-		if version.Mode == git.ModeFile || version.Mode == git.ModeExecutable {
-			ids = append(ids, version.ID)
+	for _, v := range versions {
+		if v.IsFile() {
+			ids = append(ids, v.ID)
 		}
 	}
 	return ids, nil
@@ -127,40 +134,23 @@ func (r *Repo) storedCopies(ctx context.Context, dir string, top *tree.Node, hid
 			add(tree.Join(parent, n.Name), n)
 		}
 	}
-	return r.existing(ctx, ids)
+	return existing(ctx, r.Host(), ids)
 }
 
-// existing returns those of the objects that the host's repository has.
-func (r *Repo) existing(ctx context.Context, ids []string) ([]string, error) {
+// existing returns those of the objects that dir has.
+func existing(ctx context.Context, dir git.Dir, ids []string) ([]string, error) {
 	if len(ids) == 0 {
 		return nil, nil
 	}
 	// Unlike cat-file, rev-list never asks a partial clone's remote for what is missing.
-	out, err := r.Host().Output(ctx, strings.Join(ids, "\n")+"\n",
-		"rev-list", "--ignore-missing", "--missing=allow-any", "--objects", "--no-object-names", "--no-walk", "--stdin")
+	out, err := dir.Output(ctx, lines(ids), "rev-list", "--ignore-missing", "--missing=allow-any",
+		"--objects", "--filter=tree:0", "--no-object-names", "--no-walk", "--stdin")
 	return strings.Fields(out), err
 }
 
-// changesIn returns what the commits that revisions and options select did to the
-// pathspecs, which start with "--" if there are any.
-func changesIn(ctx context.Context, dir git.Dir, revisions string, options, pathspecs []string) ([]git.Difference, error) {
-	commits, err := dir.Output(ctx, revisions,
-		slices.Concat([]string{"rev-list", "--ignore-missing", "--full-history", "--stdin"}, options, pathspecs)...)
-	if err != nil || commits == "" {
-		return nil, err
-	}
-	raw, err := dir.Output(ctx, commits, append([]string{
-		"diff-tree", "--stdin", "-r", "-z", "-c", "--raw", "--root", "--no-commit-id", "--no-renames",
-	}, pathspecs...)...)
-	return git.ParseRaw(raw), err
-}
-
-// within returns a test for being at or below one of the paths.
-func within(paths []string) func(string) bool {
-	set := map[string]bool{}
-	for _, name := range paths {
-		set[name] = true
-	}
+// Within returns a test for being at or below one of the paths.
+func Within(paths []string) func(string) bool {
+	set := setOf(paths)
 	return func(name string) bool {
 		for name != "." && name != "/" && !set[name] {
 			name = path.Dir(name)
@@ -198,7 +188,8 @@ func (r *Repo) packWithout(ctx context.Context, dir string, secret map[string]bo
 	})
 	// With no window git looks for no new deltas, and copies those that it has.
 	pack := r.Host().Command(ctx, "pack-objects", "--quiet", "--window=0", "--delta-base-offset", filepath.Join(dir, "pack", "pack"))
-	pack.Env, pack.Stdin = append(pack.Env, "GIT_OBJECT_DIRECTORY="+dir), wanted
+	pack.Env = append(pack.Env, "GIT_OBJECT_DIRECTORY="+dir)
+	pack.Stdin = wanted
 	err = git.Wait(pack, "pack-objects")
 	wanted.Close()
 	return errors.Join(err, group.Wait(), os.Remove(alternates))

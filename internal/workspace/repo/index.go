@@ -61,7 +61,8 @@ func readIndex(data string, idSize int, visit func(entry)) error {
 	names := 0
 	for range uint32At(data, 8) {
 		e, ok := in.next()
-		if names += len(e.path); !ok || names > maxGitFile {
+		names += len(e.path)
+		if !ok || names > maxGitFile {
 			return errIndexDamaged
 		}
 		visit(e)
@@ -85,7 +86,8 @@ type indexReader struct {
 
 func (in *indexReader) next() (e entry, ok bool) {
 	const statSize, extended, intentToAdd = 40, 0x40, 0x20
-	data, end := in.rest, statSize+in.idSize+2
+	data := in.rest
+	end := statSize + in.idSize + 2
 	if len(data) < end+2 {
 		return e, false
 	}
@@ -96,7 +98,8 @@ func (in *indexReader) next() (e entry, ok bool) {
 		id: data[statSize : end-2], stage: uint32(flags >> 4 & 3),
 	}
 	if flags&extended != 0 {
-		e.intentToAdd, end = data[end]&intentToAdd != 0, end+2
+		e.intentToAdd = data[end]&intentToAdd != 0
+		end += 2
 	}
 	prefix := ""
 	if in.compressed { // a path starts with how much of the one before to drop
@@ -105,19 +108,22 @@ func (in *indexReader) next() (e entry, ok bool) {
 			if end == len(data) || drop > len(in.lastPath) {
 				return e, false
 			}
-			drop, more = (drop+1)<<7|int(data[end]&0x7f), data[end]&0x80 != 0
+			drop = (drop+1)<<7 | int(data[end]&0x7f)
+			more = data[end]&0x80 != 0
 		}
 		prefix = in.lastPath[:max(len(in.lastPath)-drop, 0)]
 	}
 	name, _, ok := strings.Cut(data[end:], "\x00")
-	if end += len(name) + 1; !in.compressed {
+	end += len(name) + 1
+	if !in.compressed {
 		end = (end + 7) &^ 7
 	}
 	if !ok || end > len(data) {
 		return e, false
 	}
 	e.path = prefix + name
-	in.rest, in.lastPath = data[end:], e.path
+	in.rest = data[end:]
+	in.lastPath = e.path
 	return e, true
 }
 
@@ -151,6 +157,7 @@ func (r *Repo) rewriteIndex(ctx context.Context, file, input string, args ...str
 	cmd := r.Host().Command(ctx, append([]string{
 		"-c", "core.splitIndex=false", "-c", "index.sparse=false", "-c", "core.sparseCheckout=false", "update-index",
 	}, args...)...)
-	cmd.Env, cmd.Stdin = append(cmd.Env, "GIT_INDEX_FILE="+file), strings.NewReader(input)
+	cmd.Env = append(cmd.Env, "GIT_INDEX_FILE="+file)
+	cmd.Stdin = strings.NewReader(input)
 	return git.Wait(cmd, "update-index")
 }

@@ -19,6 +19,12 @@ const (
 	StandInEmail = "sandboxrun@example.invalid"
 )
 
+// Files of ours in the sandbox's git directory.
+const (
+	filterFile         = "filter"
+	userAttributesFile = "user-attributes"
+)
+
 // HasIdentity reports whether the user's name and email are both set.
 func (r *Repo) HasIdentity() bool {
 	return r.Config.Get("user.name") != "" && r.Config.Get("user.email") != ""
@@ -26,8 +32,9 @@ func (r *Repo) HasIdentity() bool {
 
 // A View says how the sandbox sees a repository.
 type View struct {
-	// Objects are the paths inside the sandbox of Repo.Shown.
-	Objects []string
+	// These are the paths inside the sandbox of its git directory, of Repo.Forms and of Repo.Shown.
+	GitDir, Forms string
+	Objects       []string
 	// Hidden holds the paths in the work tree that the sandbox sees as empty.
 	// Tracked holds those of them that the index has, or has files below.
 	Hidden, Tracked []string
@@ -37,9 +44,18 @@ type View struct {
 func (r *Repo) MakePrivate(ctx context.Context, dir string, view View) error {
 	files := maps.Clone(r.Files)
 	files["HEAD"] = r.Head + "\n"
-	files["config"] = r.privateConfig().String()
+	filters := r.filterConfig(view.Forms)
+	if len(filters) > 0 {
+		files[filterFile] = filterScript
+	}
+	config := slices.Concat(r.privateConfig(), filters)
+	if r.UserAttributes != "" {
+		files[userAttributesFile] = r.UserAttributes
+		config = append(config, git.Setting{Key: "core.attributesfile", Value: view.GitDir + "/" + userAttributesFile})
+	}
+	files["config"] = config.String()
 	files["packed-refs"] = packRefs(r.Refs)
-	files["objects/info/alternates"] = strings.Join(view.Objects, "\n") + "\n"
+	files["objects/info/alternates"] = lines(view.Objects)
 	// Otherwise `git add -A` would stage a hidden file as empty, and `git clean` would trip on it.
 	exclude := r.Excludes
 	for _, name := range view.Hidden {
@@ -63,7 +79,7 @@ func (r *Repo) skipWorktree(ctx context.Context, dir string, paths []string) err
 		return nil
 	}
 	var names strings.Builder
-	isHidden := within(paths)
+	isHidden := Within(paths)
 	r.eachEntry(func(e entry) {
 		if e.stage == 0 && isHidden(e.path) {
 			names.WriteString(e.path + "\x00")

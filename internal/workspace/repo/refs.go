@@ -20,56 +20,60 @@ func commitOf(head string, refs map[string]string) string {
 	return head
 }
 
+func isAncestor(ctx context.Context, dir git.Dir, older, newer string) bool {
+	return dir.Do(ctx, "merge-base", "--is-ancestor", older, newer) == nil
+}
+
 // moveRefs updates the host's refs, and reports whether its HEAD is now the sandbox's.
-func (h *homecoming) moveRefs(ctx context.Context) (followed bool, err error) {
-	head, refs, err := h.repo.hostRefs(ctx)
+func (t *transfer) moveRefs(ctx context.Context) (followed bool, err error) {
+	head, refs, err := t.repo.hostRefs(ctx)
 	if err != nil {
 		return false, err
 	}
-	undisturbed := head == h.repo.Head && commitOf(head, refs) == commitOf(h.repo.Head, h.repo.Refs)
-	busy, err := h.checkedOutElsewhere(ctx, head)
+	undisturbed := head == t.repo.Head && commitOf(head, refs) == commitOf(t.repo.Head, t.repo.Refs)
+	busy, err := t.checkedOutElsewhere(ctx, head)
 	if err != nil {
 		return false, err
 	}
-	for _, name := range slices.Sorted(maps.Keys(h.moved)) {
-		id := h.moved[name]
-		if h.parked[name] || refs[name] == id {
+	for _, name := range slices.Sorted(maps.Keys(t.moved)) {
+		id := t.moved[name]
+		if t.isAside[name] || refs[name] == id {
 			continue
 		}
-		if obstacle := h.move(ctx, name, refs[name], busy[name]); obstacle == "" {
+		if obstacle := t.move(ctx, name, refs[name], busy[name]); obstacle == "" {
 			refs[name] = id
-		} else if err := h.parkBecause(ctx, name, id, short(name)+" "+obstacle); err != nil {
+		} else if err := t.keepAsideBecause(ctx, name, id, short(name)+" "+obstacle); err != nil {
 			return false, err
 		}
 	}
-	if err := h.storeStashes(ctx); err != nil {
+	if err := t.storeStashes(ctx); err != nil {
 		return false, err
 	}
-	for _, name := range h.deleted() {
-		h.warn("the sandbox deleted the branch %s; on the host it stays", short(name))
+	for _, name := range t.deleted() {
+		t.warn("the sandbox deleted the branch %s; on the host it stays", short(name))
 	}
-	if h.head != head && h.head != h.repo.Head {
-		landed := commitOf(h.head, refs) == commitOf(h.head, h.refs) && !h.parked[detachedName]
-		return h.follow(ctx, head, undisturbed && landed && !busy[strings.TrimPrefix(h.head, "ref: ")])
+	if t.head != head && t.head != t.repo.Head {
+		landed := commitOf(t.head, refs) == commitOf(t.head, t.refs) && !t.isAside[detachedName]
+		return t.follow(ctx, head, undisturbed && landed && !busy[strings.TrimPrefix(t.head, "ref: ")])
 	}
-	return head == h.head && commitOf(head, refs) == commitOf(h.head, h.refs), nil
+	return head == t.head && commitOf(head, refs) == commitOf(t.head, t.refs), nil
 }
 
 // follow moves the host's HEAD from head to the sandbox's if it may, and otherwise says where that was.
-func (h *homecoming) follow(ctx context.Context, head string, may bool) (followed bool, err error) {
+func (t *transfer) follow(ctx context.Context, head string, may bool) (followed bool, err error) {
 	switch {
-	case may && h.moveHead(ctx) == nil:
+	case may && t.moveHead(ctx) == nil:
 		return true, nil
-	case git.IsID(h.head) && !h.parked[detachedName]:
-		return false, h.parkBecause(ctx, detachedName, h.head, "HEAD moved on the host during the run")
+	case git.IsID(t.head) && !t.isAside[detachedName]:
+		return false, t.keepAsideBecause(ctx, detachedName, t.head, "HEAD moved on the host during the run")
 	}
-	h.warn("the sandbox ended on %s, but the host stays on %s",
-		short(strings.TrimPrefix(h.head, "ref: ")), short(strings.TrimPrefix(head, "ref: ")))
+	t.warn("the sandbox ended on %s, but the host stays on %s",
+		short(strings.TrimPrefix(t.head, "ref: ")), short(strings.TrimPrefix(head, "ref: ")))
 	return false, nil
 }
 
-func (h *homecoming) checkedOutElsewhere(ctx context.Context, head string) (map[string]bool, error) {
-	out, err := h.host.Output(ctx, "", "for-each-ref", "refs/heads",
+func (t *transfer) checkedOutElsewhere(ctx context.Context, head string) (map[string]bool, error) {
+	out, err := t.host.Output(ctx, "", "for-each-ref", "refs/heads",
 		"--format=%(if)%(worktreepath)%(then)%(refname)%(end)")
 	busy := map[string]bool{}
 	for name := range strings.FieldsSeq(out) {
@@ -79,10 +83,10 @@ func (h *homecoming) checkedOutElsewhere(ctx context.Context, head string) (map[
 }
 
 // move updates one ref from its current value, or says what stands in the way.
-func (h *homecoming) move(ctx context.Context, name, current string, busy bool) (obstacle string) {
-	id := h.moved[name]
+func (t *transfer) move(ctx context.Context, name, current string, busy bool) (obstacle string) {
+	id := t.moved[name]
 	switch {
-	case current != h.repo.Refs[name]:
+	case current != t.repo.Refs[name]:
 		return "moved on the host during the run"
 	case busy:
 		return "is checked out in another worktree"
@@ -90,51 +94,52 @@ func (h *homecoming) move(ctx context.Context, name, current string, busy bool) 
 		return "already exists on the host"
 	}
 	var earlier string
-	if current != "" && h.host.Do(ctx, "merge-base", "--is-ancestor", current, id) != nil {
-		earlier = h.aside + "before/" + strings.TrimPrefix(name, "refs/")
-		if err := h.host.Do(ctx, "update-ref", "--no-deref", earlier, current); err != nil {
+	if current != "" && !isAncestor(ctx, t.host, current, id) {
+		earlier = t.aside + "before/" + strings.TrimPrefix(name, "refs/")
+		if err := t.host.Do(ctx, "update-ref", "--no-deref", earlier, current); err != nil {
 			return fmt.Sprintf("could not be saved (%v)", err)
 		}
 	}
 	// With the current value given, git refuses if the host has moved the ref just now.
-	if err := h.host.Do(ctx, "update-ref", "--no-deref", "-m", reflogMessage, name, id, current); err != nil {
+	if err := t.host.Do(ctx, "update-ref", "--no-deref", "-m", reflogMessage, name, id, current); err != nil {
 		return fmt.Sprintf("could not be updated (%v)", err)
 	}
 	if earlier != "" {
-		h.warn("the sandbox rewrote %s: its earlier commits are kept as %s", short(name), earlier)
+		t.warn("the sandbox rewrote %s: its earlier commits are kept as %s", short(name), earlier)
 	}
 	return ""
 }
 
-func (h *homecoming) parkBecause(ctx context.Context, name, id, reason string) error {
-	ref, err := h.park(ctx, name, id)
+func (t *transfer) keepAsideBecause(ctx context.Context, name, id, reason string) error {
+	ref, err := t.keepAside(ctx, name, id)
 	if err == nil {
-		h.warn("%s: the sandbox's commits are kept as %s", reason, ref)
+		t.warn("%s: the sandbox's commits are kept as %s", reason, ref)
 	}
 	return err
 }
 
-func (h *homecoming) storeStashes(ctx context.Context) error {
-	for i, s := range h.stashes {
-		if h.parked[stashName(i)] {
+func (t *transfer) storeStashes(ctx context.Context) error {
+	for i, s := range t.stashes {
+		if t.isAside[stashName(i)] {
 			continue
 		}
 		message := s.message
 		if message == "" {
 			message = reflogMessage
 		}
-		if err := h.host.Do(ctx, "update-ref", "--create-reflog", "-m", message, stashRef, s.id); err == nil {
-			h.warn("the sandbox left a stash, which may hold your uncommitted work: %s", message)
-		} else if err := h.parkBecause(ctx, stashName(i), s.id, err.Error()); err != nil {
+		if err := t.host.Do(ctx, "update-ref", "--create-reflog", "-m", message, stashRef, s.id); err == nil {
+			t.warn("the sandbox left a stash, which may hold your uncommitted work: %s (files: %s)",
+				message, List(t.stashedPaths(s.id)))
+		} else if err := t.keepAsideBecause(ctx, stashName(i), s.id, err.Error()); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-func (h *homecoming) moveHead(ctx context.Context) error {
-	if branch, ok := strings.CutPrefix(h.head, "ref: "); ok {
-		return h.host.Do(ctx, "symbolic-ref", "-m", reflogMessage, "HEAD", branch)
+func (t *transfer) moveHead(ctx context.Context) error {
+	if branch, ok := strings.CutPrefix(t.head, "ref: "); ok {
+		return t.host.Do(ctx, "symbolic-ref", "-m", reflogMessage, "HEAD", branch)
 	}
-	return h.host.Do(ctx, "update-ref", "--no-deref", "-m", reflogMessage, "HEAD", h.head)
+	return t.host.Do(ctx, "update-ref", "--no-deref", "-m", reflogMessage, "HEAD", t.head)
 }

@@ -43,7 +43,21 @@ type Repo struct {
 	// Files are passed on as they are.
 	Files     map[string]string
 	IndexTime time.Time
+	// Signs says that the user's git signs commits or tags.
+	Signs bool
 
+	// Attributes are the work tree's, and UserAttributes those of the user and the system.
+	Attributes     Attributes
+	UserAttributes string
+	// Filtered holds the files that have a filter, by path.
+	Filtered map[string]FilteredFile
+	// Smudges says that the user's git has a filter that changes files at a checkout.
+	Smudges bool
+	// Forms is the directory with their working forms, or "".
+	Forms string
+
+	// These are not stored, so they serve only before the run.
+	workTree string
 	settings git.Config
 }
 
@@ -60,7 +74,7 @@ var mergeFiles = []string{"MERGE_HEAD", "MERGE_MSG", "MERGE_MODE", "CHERRY_PICK_
 // error says why its .git cannot serve as one.
 func Locate(workdir, path string) (*Repo, error) {
 	top := filepath.Join(workdir, path)
-	r := &Repo{Path: path, GitDir: filepath.Join(top, ".git")}
+	r := &Repo{Path: path, GitDir: filepath.Join(top, ".git"), workTree: top}
 	info, err := os.Lstat(r.GitDir)
 	switch {
 	case err != nil:
@@ -156,6 +170,11 @@ func (r *Repo) LoadConfig(ctx context.Context) (err error) {
 		return err
 	}
 	r.Config = harmless(r.settings)
+	r.Signs = r.settings.IsTrue("commit.gpgsign") || r.settings.IsTrue("tag.gpgsign")
+	r.UserAttributes = optional("/etc/gitattributes")
+	if own := optional(from(r.workTree, r.userFile("core.attributesfile", "attributes"))); own != "" {
+		r.UserAttributes += "\n" + strings.TrimPrefix(own, "\ufeff")
+	}
 	r.Excludes = optional(r.userFile("core.excludesfile", "ignore")) + "\n" +
 		optional(filepath.Join(r.CommonDir, "info", "exclude")) + "\n"
 	return nil
@@ -207,18 +226,25 @@ func (r *Repo) loadFiles() error {
 	if info, err := os.Stat(filepath.Join(r.GitDir, indexFile)); err == nil {
 		r.IndexTime = info.ModTime()
 	}
-	own := slices.Concat(mergeFiles, []string{indexFile, "info/sparse-checkout"})
 	r.Files = map[string]string{}
-	for i, name := range append(own, "shallow", "info/attributes", stashLog) {
-		dir := r.CommonDir
-		if i < len(own) {
-			dir = r.GitDir
-		}
+	return errors.Join(
+		r.readFiles(r.GitDir, indexFile, "info/sparse-checkout"),
+		r.readFiles(r.GitDir, mergeFiles...),
+		r.readFiles(r.CommonDir, "shallow", infoAttributes, stashLog),
+	)
+}
+
+// readFiles adds to Files those of the names that exist in dir.
+func (r *Repo) readFiles(dir string, names ...string) error {
+	for _, name := range names {
 		file, err := os.Open(filepath.Join(dir, name))
-		if err == nil {
-			r.Files[name], err = tree.ReadAndClose(file, maxGitFile)
+		if errors.Is(err, fs.ErrNotExist) {
+			continue
 		}
-		if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		if err != nil {
+			return err
+		}
+		if r.Files[name], err = tree.ReadAndClose(file, maxGitFile); err != nil {
 			return err
 		}
 	}

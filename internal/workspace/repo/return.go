@@ -21,74 +21,86 @@ import (
 // A Report is what the user should know about the return of a sandbox's work.
 type Report struct{ Warnings, Violations []string }
 
-type homecoming struct {
+// Rules say which changes a repository may take from the sandbox.
+type Rules struct {
+	// Protected returns the paths that the sandbox may not change, each with the rule that says so.
+	Protected git.Judge
+	// IsUsers reports a change that only records what the user has in the work tree, as `git add -A` does.
+	IsUsers func(git.Difference) bool
+}
+
+// forbidden returns the protected paths that get a version which is not the user's.
+func (r Rules) forbidden(changes []git.Difference) map[string]string {
+	protected := r.Protected(changes)
+	forbidden := map[string]string{}
+	for _, change := range changes {
+		if rule := protected[change.Path]; rule != "" && !r.IsUsers(change) {
+			forbidden[change.Path] = rule
+		}
+	}
+	return forbidden
+}
+
+// keptRefs is where the refs go that cannot take their own names.
+const keptRefs = "refs/sandboxrun/"
+
+// A transfer is Work on its way into the host's repository.
+type transfer struct {
 	*Work
 	Report
 	host  git.Dir
-	aside string // the prefix of refs for what cannot take its own name
-	judge git.Judge
-	// parked holds the tips that went under aside.
-	parked map[string]bool
+	rules Rules
+	aside string // this run's part of keptRefs
+	// isAside holds the tips that went there.
+	isAside map[string]bool
 }
 
 // Return brings the work into the host's repository. Whatever cannot have its
 // own name there goes under refs/sandboxrun/RUN/.
-func (w *Work) Return(ctx context.Context, run string, judge git.Judge) (report Report, err error) {
-	h := &homecoming{
-		Work: w, host: w.repo.Host(), aside: "refs/sandboxrun/" + run + "/", judge: judge, parked: map[string]bool{},
-	}
-	defer func(start time.Time) {
-		report, err = h.Report, errors.Join(err, w.repo.handOver(start))
-	}(time.Now())
+func (w *Work) Return(ctx context.Context, run string, rules Rules) (Report, error) {
+	t := &transfer{Work: w, host: w.repo.Host(), rules: rules, aside: keptRefs + run + "/", isAside: map[string]bool{}}
+	start := time.Now()
+	err := t.run(ctx)
+	return t.Report, errors.Join(err, w.repo.handOver(start))
+}
 
-	kept := w.kept()
-	if len(kept) > maxNewRefs {
-		return report, fmt.Errorf("there are more than %d new refs", maxNewRefs)
+func (t *transfer) run(ctx context.Context) error {
+	if t.badIndex != nil {
+		t.warn("the index is out of date (`git reset` renews it): in the sandbox, %v", t.badIndex)
 	}
-	if w.badIndex != nil {
-		h.warn("the index is out of date (`git reset` renews it): in the sandbox, %v", w.badIndex)
+	if err := t.fetch(ctx, slices.AppendSeq(blobsOf(t.staged), maps.Values(t.kept()))); err != nil {
+		return err
 	}
-	if err := h.fetch(ctx, slices.AppendSeq(blobsOf(w.staged), maps.Values(kept))); err != nil {
-		return report, err
+	if err := errors.Join(t.keepLeftAside(ctx), t.keepForbiddenAside(ctx, t.tips())); err != nil {
+		return err
 	}
-	if err := errors.Join(h.parkLeft(ctx), h.parkForbidden(ctx, w.tips())); err != nil {
-		return report, err
-	}
-	followed, err := h.moveRefs(ctx)
+	followed, err := t.moveRefs(ctx)
 	if err == nil && followed {
-		h.stage(ctx, w.staged)
+		t.stage(ctx)
 	}
-	if w.rebasing != "" {
-		h.warn("the sandbox ended in the middle of rebasing %s, which the host cannot continue: "+
-			"that branch is as it was before the rebase", w.rebasing)
+	if t.rebasing != "" {
+		t.warn("the sandbox ended in the middle of rebasing %s, which the host cannot continue: "+
+			"that branch is as it was before the rebase", t.rebasing)
 	}
-	return report, err
+	return err
 }
 
-func (h *homecoming) warn(format string, args ...any) {
-	h.Warnings = append(h.Warnings, h.repo.Label()+fmt.Sprintf(format, args...))
-}
-
-// Label starts a message about the repository.
-func (r *Repo) Label() string {
-	if r.Path == "." {
-		return "git: "
-	}
-	return "git in " + r.Path + ": "
+func (t *transfer) warn(format string, args ...any) {
+	t.Warnings = append(t.Warnings, t.repo.Label()+fmt.Sprintf(format, args...))
 }
 
 // fetch copies the objects to the host as a pack, which the host's git hashes
 // and checks as it would a stranger's push.
-func (h *homecoming) fetch(ctx context.Context, ids []string) error {
+func (t *transfer) fetch(ctx context.Context, ids []string) error {
 	if len(ids) == 0 {
 		return nil
 	}
-	pack, err := os.Create(filepath.Join(string(h.scratch), "new.pack"))
+	pack, err := os.Create(filepath.Join(string(t.scratch), "new.pack"))
 	if err != nil {
 		return err
 	}
 	defer pack.Close()
-	err = h.scratch.Run(ctx, strings.NewReader(h.since(ids)), pack,
+	err = t.scratch.Run(ctx, strings.NewReader(t.since(ids)), pack,
 		"pack-objects", "--quiet", "--revs", "--local", "--missing=allow-any", "--stdout")
 	if err != nil {
 		return err
@@ -99,45 +111,41 @@ func (h *homecoming) fetch(ctx context.Context, ids []string) error {
 	}
 	if header.Objects > 0 {
 		whole := io.NewSectionReader(pack, 0, 1<<62)
-		if err := h.host.Run(ctx, whole, nil, "index-pack", "--stdin", "--fsck-objects"); err != nil {
+		if err := t.host.Run(ctx, whole, nil, "index-pack", "--stdin", "--fsck-objects"); err != nil {
 			return err
 		}
 	}
-	return h.host.Run(ctx, strings.NewReader(h.since(ids)), nil,
+	return t.host.Run(ctx, strings.NewReader(t.since(ids)), nil,
 		"rev-list", "--objects", "--quiet", "--missing=allow-promisor", "--stdin")
 }
 
-// parkForbidden sets aside the tips whose commits change a protected path, which
+// keepForbiddenAside sets aside the tips whose commits change a protected path, which
 // a later checkout, stash pop or push would otherwise bring to life.
-func (h *homecoming) parkForbidden(ctx context.Context, tips map[string]string) error {
-	if found, err := h.forbidden(ctx, h.host, h.judge, slices.Collect(maps.Values(tips))); found == "" {
+func (t *transfer) keepForbiddenAside(ctx context.Context, tips map[string]string) error {
+	if found, err := t.forbidden(ctx, t.host, t.rules, slices.Collect(maps.Values(tips))); found == "" {
 		return err
 	}
 	for _, name := range slices.Sorted(maps.Keys(tips)) {
-		found, err := h.forbidden(ctx, h.host, h.judge, []string{tips[name]})
+		found, err := t.forbidden(ctx, t.host, t.rules, []string{tips[name]})
 		if err != nil {
 			return err
 		}
 		if found != "" {
-			ref, err := h.park(ctx, name, tips[name])
+			ref, err := t.keepAside(ctx, name, tips[name])
 			if err != nil {
 				return err
 			}
-			h.Violations = append(h.Violations,
-				fmt.Sprintf("%sa commit on %s changes %s: it is kept as %s", h.repo.Label(), short(name), found, ref))
+			t.Violations = append(t.Violations,
+				fmt.Sprintf("%sa commit on %s changes %s: it is kept as %s", t.repo.Label(), short(name), found, ref))
 		}
 	}
 	return nil
 }
 
-func (h *homecoming) park(ctx context.Context, name, id string) (string, error) {
-	h.parked[name] = true
-	ref := h.aside + strings.TrimPrefix(name, "refs/")
-	return ref, h.host.Do(ctx, "update-ref", "--no-deref", ref, id)
-}
-
-func short(ref string) string {
-	return strings.TrimPrefix(strings.TrimPrefix(ref, "refs/"), "heads/")
+func (t *transfer) keepAside(ctx context.Context, name, id string) (string, error) {
+	t.isAside[name] = true
+	ref := t.aside + strings.TrimPrefix(name, "refs/")
+	return ref, t.host.Do(ctx, "update-ref", "--no-deref", ref, id)
 }
 
 // handOver gives the files that root's git has just made in another user's repository to that user.

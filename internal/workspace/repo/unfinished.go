@@ -55,25 +55,25 @@ func (w *Work) mergeChanged() bool { return !maps.Equal(w.merge, mergeState(w.re
 
 // passMerge gives the host the sandbox's merge state, unless its own has changed
 // meanwhile. Without that, the user's next commit would lack its second parent.
-func (h *homecoming) passMerge(ctx context.Context) error {
-	if !h.mergeChanged() {
+func (t *transfer) passMerge(ctx context.Context) error {
+	if !t.mergeChanged() {
 		return nil
 	}
-	state := h.merge
-	if heads := h.mergeHeads(); len(heads) == 0 {
+	state := t.merge
+	if heads := t.mergeHeads(); len(heads) == 0 {
 		state = nil
-	} else if !h.mayMerge(ctx, heads) {
-		h.warn("the sandbox ended in the middle of a merge, of which only the files and the index come back")
+	} else if !t.mayMerge(ctx, heads) {
+		t.warn("the sandbox ended in the middle of a merge, of which only the files and the index come back")
 		state = nil
 	}
 	for _, name := range mergeFiles {
-		if optional(filepath.Join(h.repo.GitDir, name)) != h.repo.Files[name] {
+		if optional(filepath.Join(t.repo.GitDir, name)) != t.repo.Files[name] {
 			return nil
 		}
 	}
 	var errs []error
 	for _, name := range mergeFiles {
-		file := filepath.Join(h.repo.GitDir, name)
+		file := filepath.Join(t.repo.GitDir, name)
 		errs = append(errs, os.RemoveAll(file))
 		if text, ok := state[name]; ok {
 			errs = append(errs, os.WriteFile(file, []byte(text), 0o644))
@@ -83,13 +83,13 @@ func (h *homecoming) passMerge(ctx context.Context) error {
 }
 
 // mayMerge reports whether the host has these commits, and may take them into its history.
-func (h *homecoming) mayMerge(ctx context.Context, heads []string) bool {
+func (t *transfer) mayMerge(ctx context.Context, heads []string) bool {
 	const maxHeads = 100
 	if len(heads) > maxHeads || slices.ContainsFunc(heads, func(id string) bool {
-		return !git.IsID(id) || h.host.Do(ctx, "cat-file", "-e", id+"^{commit}") != nil
+		return !git.IsID(id) || t.host.Do(ctx, "cat-file", "-e", id+"^{commit}") != nil
 	}) {
 		return false
 	}
-	found, err := h.forbidden(ctx, h.host, h.judge, heads)
+	found, err := t.forbidden(ctx, t.host, t.rules, heads)
 	return found == "" && err == nil
 }

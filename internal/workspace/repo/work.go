@@ -2,7 +2,6 @@ package repo
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"maps"
 	"os"
@@ -37,14 +36,19 @@ type Work struct {
 	rebasing string
 
 	staged   map[string][]entry
+	unstaged []string // the paths that HoldBack took out of staged
 	badIndex error
+
+	commits    []*commit // the new ones, parents first
+	commitByID map[string]*commit
 }
 
 type stash struct{ id, message string }
 
 // Collect reads the sandbox's git directory, of which t is a scan, and makes a
 // clean one at scratch. It returns nil, and starts no process, if nothing changed.
-func (r *Repo) Collect(ctx context.Context, private string, t *tree.Tree, scratch string) (*Work, error) {
+// named are commits that another repository names as a submodule's: those that it has are kept.
+func (r *Repo) Collect(ctx context.Context, private string, t *tree.Tree, scratch string, named []string) (*Work, error) {
 	root, err := os.OpenRoot(private)
 	if err != nil {
 		return nil, err
@@ -68,16 +72,22 @@ func (r *Repo) Collect(ctx context.Context, private string, t *tree.Tree, scratc
 		}
 	}
 	w := r.parseWork(files)
-	strays := w.strays(files)
-	if w.head == r.Head && len(w.moved)+len(w.stashes)+len(w.staged)+len(w.deleted())+len(strays) == 0 &&
+	unreferenced := append(w.unreferenced(files), named...)
+	if w.head == r.Head && len(w.moved)+len(w.stashes)+len(w.staged)+len(w.deleted())+len(unreferenced) == 0 &&
 		w.badIndex == nil && !w.mergeChanged() {
 		return nil, nil //nolint:nilnil // No work is no error.
 	}
 	if err := w.makeScratch(scratch, private, objects); err != nil {
 		return nil, err
 	}
-	w.findLeft(ctx, strays)
-	return w, os.WriteFile(filepath.Join(scratch, "packed-refs"), []byte(packRefs(w.kept())), 0o600)
+	w.findLeft(ctx, unreferenced)
+	return w, w.writeRefs()
+}
+
+// writeRefs gives the clean git directory the refs that are to come back.
+func (w *Work) writeRefs() error {
+	_, err := git.Create(string(w.scratch), map[string]string{"HEAD": w.head + "\n", "packed-refs": packRefs(w.kept())})
+	return err
 }
 
 var objectFile = regexp.MustCompile(`^objects/([0-9a-f]{2}/[0-9a-f]+|pack/pack-[0-9a-f]+\.(pack|idx))$`)
@@ -132,6 +142,15 @@ func (r *Repo) isNewStash(id string) bool {
 	return id != r.Refs[stashRef] && !strings.Contains(r.Files[stashLog], id)
 }
 
+// stashCommits returns the commits that make up the new stashes.
+func (w *Work) stashCommits() map[string]bool {
+	var ids []string
+	for _, s := range w.stashes {
+		ids = append(ids, w.stashParts(s.id)...)
+	}
+	return setOf(ids)
+}
+
 // deleted returns the branches that the sandbox removed.
 func (w *Work) deleted() []string {
 	var names []string
@@ -162,12 +181,16 @@ func stashName(i int) string { return fmt.Sprintf("refs/stashes/%d", i+1) }
 
 // since returns the input for a git command that walks from ids back to what the host already had.
 func (w *Work) since(ids []string) string {
+	return w.sinceRefs(ids, func(string) bool { return true })
+}
+
+func (w *Work) sinceRefs(ids []string, counts func(ref string) bool) string {
 	var input strings.Builder
-	for _, id := range ids {
-		input.WriteString(id + "\n")
-	}
-	for _, id := range w.repo.Refs {
-		input.WriteString("^" + id + "\n")
+	input.WriteString(lines(ids))
+	for name, id := range w.repo.Refs {
+		if counts(name) {
+			input.WriteString("^" + id + "\n")
+		}
 	}
 	if git.IsID(w.repo.Head) {
 		input.WriteString("^" + w.repo.Head + "\n")
@@ -175,15 +198,24 @@ func (w *Work) since(ids []string) string {
 	return input.String()
 }
 
-func (w *Work) makeScratch(dir, private string, objects []string) (err error) {
+// isUsersRef is false for what was kept aside of an earlier sandbox's, which a later one could otherwise merge unjudged.
+func isUsersRef(name string) bool {
+	rest, isKept := strings.CutPrefix(name, keptRefs)
+	_, rest, _ = strings.Cut(rest, "/")
+	return !isKept || strings.HasPrefix(rest, "before/")
+}
+
+// readerFiles are those of a git directory that only reads the given object directories.
+func (r *Repo) readerFiles(objects []string) map[string]string {
 	config := git.Config{{Key: "core.repositoryformatversion", Value: "1"}}
-	if format := w.repo.Config.Get("extensions.objectformat"); format != "" {
+	if format := r.Config.Get("extensions.objectformat"); format != "" {
 		config = append(config, git.Setting{Key: "extensions.objectformat", Value: format})
 	}
-	files := map[string]string{
-		"HEAD": w.head + "\n", "config": config.String(),
-		"objects/info/alternates": strings.Join(w.repo.Objects, "\n") + "\n",
-	}
+	return map[string]string{"config": config.String(), "objects/info/alternates": lines(objects)}
+}
+
+func (w *Work) makeScratch(dir, private string, objects []string) (err error) {
+	files := w.repo.readerFiles(w.repo.Objects)
 	if shallow, ok := w.repo.Files["shallow"]; ok {
 		files["shallow"] = shallow
 	}
@@ -195,7 +227,10 @@ func (w *Work) makeScratch(dir, private string, objects []string) (err error) {
 	}
 	for _, name := range objects {
 		to := filepath.Join(dir, name)
-		if err := errors.Join(os.MkdirAll(filepath.Dir(to), 0o755), os.Link(filepath.Join(private, name), to)); err != nil {
+		if err := os.MkdirAll(filepath.Dir(to), 0o755); err != nil {
+			return err
+		}
+		if err := os.Link(filepath.Join(private, name), to); err != nil {
 			return err
 		}
 		_ = os.Chmod(to, 0o444) // the sandbox chose the mode; if it stays unreadable, git says so
@@ -203,22 +238,25 @@ func (w *Work) makeScratch(dir, private string, objects []string) (err error) {
 	return nil
 }
 
-// Forbidden names a change by the new commits that judge forbids, or returns "".
-func (w *Work) Forbidden(ctx context.Context, judge git.Judge) (string, error) {
-	return w.forbidden(ctx, w.scratch, judge, slices.Collect(maps.Values(w.tips())))
+// Forbidden names a change by the new commits that the rules forbid, or returns "".
+func (w *Work) Forbidden(ctx context.Context, rules Rules) (string, error) {
+	return w.forbidden(ctx, w.scratch, rules, slices.Collect(maps.Values(w.tips())))
 }
 
-func (w *Work) forbidden(ctx context.Context, dir git.Dir, judge git.Judge, ids []string) (string, error) {
+func (w *Work) forbidden(ctx context.Context, dir git.Dir, rules Rules, ids []string) (string, error) {
 	if len(ids) == 0 {
 		return "", nil
 	}
-	changes, err := changesIn(ctx, dir, w.since(ids), nil, nil)
-	if rules := judge(changes); len(rules) > 0 {
-		path := slices.Min(slices.Collect(maps.Keys(rules)))
-		return fmt.Sprintf("%s, against %s", path, rules[path]), nil
+	changes, err := changesIn(ctx, dir, w.sinceRefs(ids, isUsersRef), nil, nil)
+	if found := rules.forbidden(changes); len(found) > 0 {
+		path := slices.Min(slices.Collect(maps.Keys(found)))
+		return fmt.Sprintf("%s, against %s", path, found[path]), nil
 	}
 	return "", err
 }
+
+// Unsigned reports whether the user's git would have signed some of the new commits.
+func (w *Work) Unsigned() bool { return w.repo.Signs && len(w.commits) > len(w.stashCommits()) }
 
 // Bundle writes the new commits to file, and reports whether there were any.
 func (w *Work) Bundle(ctx context.Context, file string) (bool, error) {
@@ -229,6 +267,10 @@ func (w *Work) Bundle(ctx context.Context, file string) (bool, error) {
 	if branch := strings.TrimPrefix(w.head, "ref: "); w.moved[branch] != "" || slices.Contains(names, detachedName) {
 		names = append(names, "HEAD")
 	}
+	return w.bundle(ctx, file, names)
+}
+
+func (w *Work) bundle(ctx context.Context, file string, names []string) (bool, error) {
 	_, err := w.scratch.Output(ctx, w.since(names), "bundle", "create", "--quiet", file, "--stdin")
 	if err != nil && strings.Contains(err.Error(), "empty bundle") {
 		return false, nil
@@ -239,5 +281,8 @@ func (w *Work) Bundle(ctx context.Context, file string) (bool, error) {
 // Keep saves the work as a bare repository at dir, for when git would not take it.
 // It replaces what a failed attempt left there.
 func (w *Work) Keep(dir string) error {
-	return errors.Join(os.RemoveAll(dir), os.CopyFS(dir, os.DirFS(string(w.scratch))))
+	if err := os.RemoveAll(dir); err != nil {
+		return err
+	}
+	return os.CopyFS(dir, os.DirFS(string(w.scratch)))
 }

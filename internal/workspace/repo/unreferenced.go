@@ -15,10 +15,11 @@ import (
 // headFile matches HEAD and its reflog, also those of a worktree that the sandbox added.
 var headFile = regexp.MustCompile(`^(worktrees/[^/]+/)?(logs/)?HEAD$`)
 
-// strays returns the commits that may have no ref that comes back. In an ordinary
+// unreferenced returns the commits that may have no ref that comes back. In an ordinary
 // repository the reflog would keep them, but the sandbox's goes with it.
-func (w *Work) strays(files map[string]string) []string {
-	found, known := map[string]bool{}, slices.Collect(maps.Values(w.repo.Refs))
+func (w *Work) unreferenced(files map[string]string) []string {
+	found := map[string]bool{}
+	known := slices.Collect(maps.Values(w.repo.Refs))
 	for name, id := range w.refs {
 		if !isReturnable(name) && name != stashRef && !strings.HasPrefix(name, "refs/remotes/") {
 			found[id] = true
@@ -58,17 +59,17 @@ func readReflog(text string) (left, rewritten []string) {
 	return left, rewritten
 }
 
-// findLeft names the newest of the strays that neither a tip nor the host leads to.
-func (w *Work) findLeft(ctx context.Context, strays []string) {
+// findLeft names the newest of these commits that neither a tip nor the host leads to.
+func (w *Work) findLeft(ctx context.Context, unreferenced []string) {
 	w.left = map[string]string{}
-	if len(strays) == 0 {
+	if len(unreferenced) == 0 {
 		return
 	}
 	for _, id := range w.tips() {
-		strays = append(strays, "^"+id)
+		unreferenced = append(unreferenced, "^"+id)
 	}
 	// If git cannot walk the tips, their return fails too, and all objects are kept.
-	out, _ := w.scratch.Output(ctx, w.since(strays), "rev-list", "--ignore-missing", "--topo-order", "--parents", "--stdin")
+	out, _ := w.scratch.Output(ctx, w.since(unreferenced), "rev-list", "--ignore-missing", "--topo-order", "--parents", "--stdin")
 	isParent := map[string]bool{}
 	for line := range strings.Lines(out) {
 		for i, id := range strings.Fields(line) {
@@ -87,9 +88,9 @@ func (w *Work) kept() map[string]string {
 	return all
 }
 
-func (h *homecoming) parkLeft(ctx context.Context) error {
-	for _, name := range slices.Sorted(maps.Keys(h.left)) {
-		if err := h.parkBecause(ctx, name, h.left[name], "no branch leads to "+h.left[name][:12]); err != nil {
+func (t *transfer) keepLeftAside(ctx context.Context) error {
+	for _, name := range slices.Sorted(maps.Keys(t.left)) {
+		if err := t.keepAsideBecause(ctx, name, t.left[name], "no branch leads to "+t.left[name][:12]); err != nil {
 			return err
 		}
 	}
