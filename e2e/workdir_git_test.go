@@ -1,7 +1,6 @@
 package e2e
 
 import (
-	"cmp"
 	"strings"
 	"testing"
 
@@ -197,8 +196,8 @@ func TestGitThatMeetsAProtectedFile(t *testing.T) {
 		"checkout":            {"", "git checkout -q other", stale, "other"},
 		"checkout and add":    {"", "git checkout -q other; git add -A", stale, "other"},
 		"checkout and commit": {"", "git checkout -q other; put c; git add -A; git commit -qm undoes", "it undoes a change", "other c"},
-		"merge":               {"", "git merge other -m merge", halfDone, ""},
-		"rebase":              {"", "git rebase other", halfDone, ""},
+		"merge":               {"git reset -q --hard HEAD~", "git merge other", halfDone, "first"},
+		"rebase":              {"", "git rebase other", halfDone, "main"},
 		"stash": {
 			"put a mine; put z mine; put .vscode/settings.json mine", "git stash", "(files: .vscode/settings.json, a, z)", "main",
 		},
@@ -211,7 +210,7 @@ func TestGitThatMeetsAProtectedFile(t *testing.T) {
 			u := newUser(t)
 			u.onHost(branches + c.before)
 			assert.Contains(t, u.inSandbox("set +e; "+c.script+"; true").exits(0).Stderr, c.says)
-			assert.Equal(t, cmp.Or(c.state, "main"), u.onHost("git log -1 --format=%s; git diff --cached --name-only"))
+			assert.Equal(t, c.state, u.onHost("git log -1 --format=%s; git diff --cached --name-only"))
 		})
 	}
 }

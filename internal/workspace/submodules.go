@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"os"
 	"path"
 	"path/filepath"
@@ -76,7 +77,96 @@ func (e *ending) findModules(ctx context.Context) error {
 		e.modules = nil
 		return fmt.Errorf("the sandbox initialised more than %d submodules", maxRepos)
 	}
+	room := int64(tree.MaxSaved)
+	for i := range e.modules {
+		if err := e.copyBorrowed(ctx, &e.modules[i], &room); err != nil {
+			e.warn("the submodule %s lacks the objects that it borrowed in the sandbox: %v", e.modules[i].name, err)
+		}
+	}
 	return nil
+}
+
+const alternatesFile = "objects/info/alternates"
+
+// alternatesOf returns the object directories from which a git directory of the sandbox's borrows.
+func alternatesOf(gitDir string) []string {
+	root, err := os.OpenRoot(gitDir)
+	if err != nil {
+		return nil
+	}
+	defer root.Close()
+	text, _ := tree.Read(root, alternatesFile, 1<<20) // most have none
+	return strings.Fields(text)
+}
+
+// copyBorrowed gives a module the objects that it borrows, while there is room. A clone of a
+// repository in the workdir borrows the host's objects, by a path that exists only in the sandbox.
+func (e *ending) copyBorrowed(ctx context.Context, m *module, room *int64) error {
+	borrowed := alternatesOf(m.dir)
+	if len(borrowed) == 0 {
+		return nil
+	}
+	root, err := os.OpenRoot(m.dir)
+	if err != nil {
+		return err
+	}
+	defer root.Close()
+	for i, r := range e.Repos {
+		for n, inside := range alternatesOf(e.privateDir(i)) {
+			if n < len(r.Shown) && slices.Contains(borrowed, inside) {
+				if err := copyObjects(ctx, r.Shown[n], root, room); err != nil {
+					return err
+				}
+			}
+		}
+	}
+	if err := root.Remove(alternatesFile); err != nil {
+		return err
+	}
+	t, err := tree.Scan(ctx, m.dir, tree.ScanOptions{Force: true})
+	if err == nil {
+		m.node = t.Root
+	}
+	return err
+}
+
+// copyObjects adds to a git directory the files of the object directory from that it lacks.
+func copyObjects(ctx context.Context, from string, gitDir *os.Root, room *int64) error {
+	t, err := tree.Scan(ctx, from, tree.ScanOptions{})
+	if err != nil {
+		return err
+	}
+	*room -= t.Root.Usage(nil)
+	if *room < 0 {
+		return fmt.Errorf("they take more than %d GiB", tree.MaxSaved>>30)
+	}
+	for dir, n := range t.Root.Below(".") {
+		name := path.Join("objects", dir, n.Name)
+		if _, err := gitDir.Lstat(name); err == nil || !n.IsRegular() || !repo.IsObjectFile(name) {
+			continue
+		}
+		if err := copyObject(filepath.Join(from, dir, n.Name), gitDir, name); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func copyObject(from string, gitDir *os.Root, name string) error {
+	in, err := os.Open(from)
+	if err != nil {
+		return err
+	}
+	defer in.Close()
+	if err := gitDir.MkdirAll(path.Dir(name), 0o755); err != nil {
+		return err
+	}
+	out, err := gitDir.OpenFile(name, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o444)
+	if err != nil {
+		return err
+	}
+	_, err = io.Copy(out, in)
+	return errors.Join(err, out.Close())
 }
 
 // targetInside returns the path in the sandbox that the file .git in dir names.

@@ -60,7 +60,7 @@ func (r *Repo) Collect(ctx context.Context, private string, t *tree.Tree, scratc
 	for dir, n := range t.Root.Below(".") {
 		switch name := tree.Join(dir, n.Name); {
 		case !n.IsRegular():
-		case objectFile.MatchString(name):
+		case IsObjectFile(name):
 			objects = append(objects, name)
 		case isState(name):
 			data, err := tree.Read(root, name, budget)
@@ -91,6 +91,9 @@ func (w *Work) writeRefs() error {
 }
 
 var objectFile = regexp.MustCompile(`^objects/([0-9a-f]{2}/[0-9a-f]+|pack/pack-[0-9a-f]+\.(pack|idx))$`)
+
+// IsObjectFile reports whether a path in a git directory is that of a loose object or a pack.
+func IsObjectFile(name string) bool { return objectFile.MatchString(name) }
 
 func isState(name string) bool {
 	return name == "packed-refs" || name == stashLog || strings.HasPrefix(name, "refs/") || name == indexFile ||
