@@ -9,7 +9,6 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
-	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -59,7 +58,7 @@ of the task file. Those that conflict are named and left out, and the exit code 
 			}
 		}
 		if absent := absentTasks(shards); len(absent) > 0 {
-			say("left out: the tasks of shards that were not named: " + firstFew(absent))
+			say("left out: the tasks of shards that were not named: " + text.FirstFew(absent))
 		}
 		if *reverse {
 			slices.Reverse(steps)
@@ -75,21 +74,46 @@ type applyStep struct{ name, runDir, workdir string }
 // stepsIn lists the patches of a run, or of a batch along with its summary.
 // workdir is "" unless the user named one.
 func stepsIn(dir, workdir string) ([]applyStep, *record.Summary, error) {
-	if filepath.Base(dir) == record.PatchFile {
+	var isBatch bool
+	switch name := filepath.Base(dir); name {
+	case record.PatchFile, record.ResultFile, record.SummaryFile:
 		dir = filepath.Dir(dir)
+		isBatch = name == record.SummaryFile
+	default:
+		if err := record.CheckOneKind(dir); err != nil {
+			return nil, nil, err
+		}
+		_, err := os.Stat(filepath.Join(dir, record.SummaryFile))
+		isBatch = err == nil && !record.IsRun(dir)
+	}
+	if info, err := os.Stat(dir); err != nil || !info.IsDir() {
+		return nil, nil, fmt.Errorf("%s is not a directory: name the one that holds a run's %s", dir, record.PatchFile)
+	}
+	if !isBatch {
+		steps, err := runSteps(dir, workdir)
+		return steps, nil, err
 	}
 	summary, err := record.ReadSummary(dir)
-	if err == nil {
-		steps, err := batchSteps(dir, summary, workdir)
-		return steps, summary, err
-	}
-	if info, statErr := os.Stat(dir); statErr != nil || !info.IsDir() {
-		return nil, nil, fmt.Errorf("%s is not a directory: name the one that holds a run's %s", dir, record.PatchFile)
-	} else if !errors.Is(err, fs.ErrNotExist) {
+	if err != nil {
 		return nil, nil, err
 	}
-	steps, err := runSteps(dir, workdir)
-	return steps, nil, err
+	steps, err := batchSteps(dir, summary, workdir)
+	return steps, summary, err
+}
+
+// otherPatches names the patches that lie below a run's directory, for one that has none of its own.
+func otherPatches(dir string) string {
+	var found []string
+	for _, name := range []string{workspace.KilledPrefix + "*", record.PreviousDir} {
+		patches, _ := fs.Glob(os.DirFS(dir), name+"/"+record.PatchFile) // the pattern is sound
+		for _, file := range patches {
+			found = append(found, filepath.Join(dir, filepath.Dir(file)))
+		}
+	}
+	if len(found) == 0 {
+		return ""
+	}
+	return "; there is a patch in " + text.FirstFew(found)
 }
 
 func runSteps(dir, workdir string) ([]applyStep, error) {
@@ -97,10 +121,10 @@ func runSteps(dir, workdir string) ([]applyStep, error) {
 	_, err := os.Stat(filepath.Join(dir, record.PatchFile))
 	switch {
 	case err != nil && unread == nil:
-		return nil, fmt.Errorf("%s has no %s: the run's status is %s", dir, record.PatchFile, result.Status)
+		return nil, fmt.Errorf("%s has no %s: the run's status is %s%s", dir, record.PatchFile, result.Status, otherPatches(dir))
 	case err != nil:
-		return nil, fmt.Errorf("%s has neither %s nor %s: name the directory of a run or a batch",
-			dir, record.PatchFile, record.SummaryFile)
+		return nil, fmt.Errorf("%s has neither %s nor %s: name the directory of a run or a batch%s",
+			dir, record.PatchFile, record.SummaryFile, otherPatches(dir))
 	case unread == nil && result.Status != record.Success:
 		say(fmt.Sprintf("note: the run's status is %s", result.Status))
 	}
@@ -164,7 +188,8 @@ func applyAll(ctx context.Context, out io.Writer, steps []applyStep, reverse boo
 		done, already = "taken back in", "nothing to take back in"
 	}
 	// Each target is scanned once, and held only while it has patches to come.
-	targets, last := map[string]*workspace.Target{}, map[string]int{}
+	targets := map[string]*workspace.Target{}
+	last := map[string]int{}
 	for i, step := range steps {
 		last[step.workdir] = i
 	}
@@ -187,7 +212,7 @@ func applyAll(ctx context.Context, out io.Writer, steps []applyStep, reverse boo
 		case len(changed) == 0:
 			line = "no changes"
 		default:
-			line = fmt.Sprintf("%s %s: %s", done, step.workdir, firstFew(changed))
+			line = fmt.Sprintf("%s %s: %s", done, step.workdir, text.FirstFew(changed))
 		}
 		fmt.Fprintln(out, text.Line(step.name+": "+line))
 	}
@@ -197,28 +222,16 @@ func applyAll(ctx context.Context, out io.Writer, steps []applyStep, reverse boo
 	case len(steps) == 1:
 		return exit(exitFailed, errors.New("nothing was changed"))
 	}
-	return exit(exitFailed, fmt.Errorf("%d of %d patches were left out whole: %s", len(failed), len(steps), firstFew(failed)))
+	return exit(exitFailed, fmt.Errorf("%d of %d patches were left out whole: %s", len(failed), len(steps), text.FirstFew(failed)))
 }
 
 func (s applyStep) apply(ctx context.Context, targets map[string]*workspace.Target, reverse bool) ([]string, error) {
 	if targets[s.workdir] == nil {
-		target, err := workspace.OpenTarget(ctx, s.workdir)
+		target, err := workspace.OpenTarget(ctx, s.workdir, func(line string) { say("warning: " + line) })
 		if err != nil {
 			return nil, err
 		}
 		targets[s.workdir] = target
 	}
-	changed, omitted, err := targets[s.workdir].Apply(ctx, s.runDir, reverse)
-	if err == nil && len(omitted) > 0 {
-		say(fmt.Sprintf("warning: %s: the patch could not hold the change to %s", s.name, firstFew(omitted)))
-	}
-	return changed, err
-}
-
-func firstFew(names []string) string {
-	const few = 10
-	if len(names) > few {
-		return fmt.Sprintf("%s and %d more", strings.Join(names[:few], ", "), len(names)-few)
-	}
-	return strings.Join(names, ", ")
+	return targets[s.workdir].Apply(ctx, s.runDir, reverse)
 }

@@ -8,8 +8,6 @@ import (
 	"path/filepath"
 
 	"github.com/sandboxrun/sandboxrun/internal/disk"
-	"github.com/sandboxrun/sandboxrun/internal/record"
-	"github.com/sandboxrun/sandboxrun/internal/workspace/git"
 	"github.com/sandboxrun/sandboxrun/internal/workspace/patch"
 	"github.com/sandboxrun/sandboxrun/internal/workspace/tree"
 )
@@ -30,19 +28,30 @@ type ending struct {
 	after *tree.Tree
 	// created holds the .git directories that the sandbox made, outside ignored directories.
 	created []string
-	// fresh holds the directories among the results that this run made.
-	fresh []string
 	// modules holds the submodules that the sandbox initialised and that have not come back yet.
 	modules []module
 	// repaired says that repairGit has changed the workdir.
 	repaired bool
+	// keptDirs holds, by name, the directories among the results that are this run's own.
+	keptDirs map[string]string
+	// done holds the marks of the steps that need no second attempt.
+	done []string
 }
+
+// The marks in the state of a run whose end failed: that it did, and each step that was done all the same.
+const (
+	failedMark  = "failed"
+	repairMark  = "git-repaired"
+	safeMark    = "made-safe"
+	patchMark   = "patch-written"
+	commitsMark = "commits-returned"
+)
 
 // Finish makes the workdir safe for the host and records what changed. Call it
 // once the container is gone. It does all of that even if ctx has ended.
 func (w *Workspace) Finish(ctx context.Context) (Outcome, error) {
 	ctx = context.WithoutCancel(ctx)
-	e := &ending{Workspace: w}
+	e := &ending{Workspace: w, keptDirs: map[string]string{}}
 	for _, lost := range w.lostMounts() {
 		e.violation("%v", lost)
 	}
@@ -56,15 +65,44 @@ func (w *Workspace) Finish(ctx context.Context) (Outcome, error) {
 	if err := OverLimit(w.usage(ctx, e.after)-w.startUsage, w.diskLimit); err != nil && !w.recovering {
 		e.violation("%v", err)
 	}
-	err := errors.Join(e.repairGit(ctx), e.makeSafe(ctx), e.writePatch(ctx), e.returnCommits(ctx))
+	err := errors.Join(
+		e.step(ctx, repairMark, e.repairGit),
+		e.step(ctx, safeMark, e.makeSafe),
+		e.step(ctx, patchMark, e.writePatch),
+		e.step(ctx, commitsMark, e.returnCommits),
+	)
 	if err == nil && len(e.Violations) == 0 && w.base != nil && w.base.setup {
 		err = w.base.adopt(ctx, w)
 	}
-	if err != nil && w.Copy && !w.InBatch {
-		_ = w.home.Close()
-		return e.Outcome, fmt.Errorf("%w: the copy stays in %s, and the next start tries again", err, w.Root())
+	if err != nil && !w.InBatch {
+		return e.Outcome, e.postpone(err)
 	}
 	return e.Outcome, errors.Join(err, w.home.remove())
+}
+
+// step does what an earlier attempt has not. A copy is done whole again: nobody has worked in it since.
+func (e *ending) step(ctx context.Context, mark string, do func(context.Context) error) error {
+	if e.recovering && !e.Copy && e.home.has(mark) {
+		return nil
+	}
+	defer patch.CrashPoint()
+	err := do(ctx)
+	if err == nil {
+		e.done = append(e.done, mark)
+	}
+	return err
+}
+
+// postpone leaves the state to the next start, since what could not be written exists nowhere else.
+func (e *ending) postpone(cause error) error {
+	for _, mark := range append(e.done, failedMark) {
+		e.home.mark(mark)
+	}
+	_ = e.home.Close()
+	if e.Copy {
+		return fmt.Errorf("%w: the copy stays in %s, and the next start tries again", cause, e.Root())
+	}
+	return fmt.Errorf("%w: the earlier content and the commits stay in %s, and the next start tries again", cause, e.home.Path)
 }
 
 func (e *ending) scan(ctx context.Context) (err error) {
@@ -112,44 +150,4 @@ func (e *ending) result(name string) (string, error) {
 		return file, os.Remove(file)
 	}
 	return file, os.MkdirAll(dir, 0o700)
-}
-
-func (e *ending) writePatch(ctx context.Context) error {
-	touched := tree.Diff(e.Before, e.after, e.plan.Held(false))
-	if e.RunDir == "" || e.recovering && len(touched) == 0 {
-		return nil
-	}
-	file, err := e.result(record.PatchFile)
-	if err != nil {
-		return err
-	}
-	writer := patch.Writer{
-		Root: e.root, Store: e.Store, Scratch: e.home.path("patch"), File: file, Pack: filepath.Join(e.RunDir, record.PackFile),
-		Objects: func(name string) git.Dir { return repoOf(e.Repos, name).Host() },
-	}
-	// An earlier run in this directory may have left these.
-	err = errors.Join(os.RemoveAll(writer.Pack), os.RemoveAll(filepath.Join(e.RunDir, record.OriginFile)), os.RemoveAll(writer.Scratch))
-	if err != nil {
-		return err
-	}
-	result, err := writer.Write(ctx, touched)
-	e.Changed = result.Changed
-	if err != nil {
-		return fmt.Errorf("write %s: %w", record.PatchFile, err)
-	}
-	var omitted []string
-	for _, o := range result.Omitted {
-		kept := ""
-		if e.Copy && o.New != nil {
-			if to, err := e.keep("omitted", o.Path, o.New); err == nil {
-				kept = "; it is kept as " + to
-			}
-		}
-		e.warn("%s is not in the patch: %s%s", o.Path, o.Reason, kept)
-		omitted = append(omitted, o.Path)
-	}
-	if len(e.Changed) == 0 {
-		return nil
-	}
-	return writeOrigin(e.RunDir, e.Spec, omitted)
 }

@@ -170,11 +170,11 @@ func TestApplyRefusesWholly(t *testing.T) {
 func TestTwoPatchesCannotMakeAGitDirectoryBetweenThem(t *testing.T) {
 	r := newRig(t, "")
 	first, second := r.onCopy("put b/HEAD; put b/config"), r.onCopy("put b/objects/x; put b/refs/x")
-	target, err := OpenTarget(t.Context(), r.dir)
+	target, err := OpenTarget(t.Context(), r.dir, func(string) {})
 	require.NoError(t, err)
-	_, _, err = target.Apply(t.Context(), first, false)
+	_, err = target.Apply(t.Context(), first, false)
 	require.NoError(t, err)
-	_, _, err = target.Apply(t.Context(), second, false)
+	_, err = target.Apply(t.Context(), second, false)
 	assert.ErrorContains(t, err, "git directories")
 }
 
@@ -203,10 +203,7 @@ func TestWhatAPatchCannotHoldIsNamed(t *testing.T) {
 	assert.Contains(t, outcome.Warnings, "huge is not in the patch: it is larger than 256 MiB")
 	assert.FileExists(t, r.out+"/omitted/git~1")
 
-	target, err := OpenTarget(t.Context(), r.dir)
-	require.NoError(t, err)
-	changed, omitted, err := target.Apply(t.Context(), r.out, false)
-	require.NoError(t, err)
-	assert.Equal(t, []string{"small"}, changed)
-	assert.Equal(t, []string{"git~1", "huge"}, omitted)
+	require.NoError(t, r.apply(r.out, false))
+	assert.Equal(t, "small", r.sh("ls"))
+	assert.Equal(t, []string{r.out + ": the patch could not hold the change to git~1, huge"}, r.warned)
 }

@@ -13,10 +13,13 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/sandboxrun/sandboxrun/internal/workspace/patch"
 	"github.com/sandboxrun/sandboxrun/internal/workspace/tree"
 )
 
 const quarantineDir = "quarantine"
+
+var errHoles = errors.New("it is mostly holes, which a copy would fill")
 
 // makeSafe takes out of the workdir what the sandbox must not leave there, in the scan as on disk.
 func (e *ending) makeSafe(ctx context.Context) error {
@@ -80,6 +83,7 @@ func (e *ending) remove(name string) error {
 // quarantine moves an entry to the run's directory, and returns where it is now.
 func (e *ending) quarantine(name string, n *tree.Node) (string, error) {
 	to, err := e.keep(quarantineDir, name, n)
+	patch.CrashPoint()
 	if err == nil {
 		return to, e.remove(name)
 	}
@@ -94,13 +98,9 @@ func (e *ending) quarantine(name string, n *tree.Node) (string, error) {
 // arrives is inert: no link, no program and no git directory, since results are
 // browsed, and uploaded by tools that follow links.
 func (e *ending) keep(dir, name string, n *tree.Node) (string, error) {
-	dir, err := e.result(dir)
+	dir, err := e.keptDir(dir)
 	if err != nil {
 		return "", err
-	}
-	// What an earlier run left there stays, and no link in it is followed.
-	if !e.isFresh(dir) {
-		dir = filepath.Join(dir, e.home.id())
 	}
 	errs := []error{e.keepFile(dir, name, n)}
 	for parent, child := range n.Below(name) {
@@ -109,12 +109,23 @@ func (e *ending) keep(dir, name string, n *tree.Node) (string, error) {
 	return filepath.Join(dir, inert(name, n)), errors.Join(errs...)
 }
 
-// isFresh reports whether a directory among the results is this run's own.
-func (e *ending) isFresh(dir string) bool {
-	if os.Mkdir(dir, 0o700) == nil {
-		e.fresh = append(e.fresh, dir)
+// keptDir makes a directory among the results. What an earlier run left under
+// that name stays, and no link in it is followed.
+func (e *ending) keptDir(name string) (string, error) {
+	if dir := e.keptDirs[name]; dir != "" {
+		return dir, nil
 	}
-	return slices.Contains(e.fresh, dir)
+	dir, err := e.result(name)
+	if err != nil {
+		return "", err
+	}
+	if os.Mkdir(dir, 0o700) != nil {
+		if dir, err = os.MkdirTemp(dir, e.home.id()+"-"); err != nil {
+			return "", err
+		}
+	}
+	e.keptDirs[name] = dir
+	return dir, nil
 }
 
 func inert(name string, n *tree.Node) string {
@@ -136,7 +147,7 @@ func (e *ending) keepFile(dir, name string, n *tree.Node) error {
 	case n.Closed:
 		return fmt.Errorf("%s could not be listed", name)
 	case n.Size > tree.MaxFile && n.Size > 2*512*n.Blocks:
-		return fmt.Errorf("%s is mostly holes, which a copy would fill", name)
+		return fmt.Errorf("%s: %w", name, errHoles)
 	case n.IsRegular():
 		file, err := tree.OpenForced(e.root, name)
 		if err != nil {
@@ -147,7 +158,10 @@ func (e *ending) keepFile(dir, name string, n *tree.Node) error {
 	case !n.IsLink():
 		return nil
 	}
-	to := filepath.Join(dir, inert(name, n))
+	return writeNew(filepath.Join(dir, inert(name, n)), content)
+}
+
+func writeNew(to string, content io.Reader) error {
 	if err := os.MkdirAll(filepath.Dir(to), 0o700); err != nil {
 		return err
 	}

@@ -18,6 +18,8 @@ type rig struct {
 	t        testing.TB
 	dir, out string
 	policy   *policy.Policy
+	// warned holds the warnings of apply.
+	warned []string
 }
 
 const commitAll = "\ngit init -qb main; git add -A; git commit -qm first --allow-empty\n"
@@ -92,9 +94,9 @@ func (r *rig) onCopy(script string) string {
 
 func (r *rig) apply(runDir string, reverse bool) error {
 	r.t.Helper()
-	target, err := OpenTarget(r.t.Context(), r.dir)
+	target, err := OpenTarget(r.t.Context(), r.dir, func(line string) { r.warned = append(r.warned, line) })
 	require.NoError(r.t, err)
-	_, _, err = target.Apply(r.t.Context(), runDir, reverse)
+	_, err = target.Apply(r.t.Context(), runDir, reverse)
 	return err
 }
 

@@ -2,7 +2,6 @@ package workspace
 
 import (
 	"bytes"
-	"context"
 	"encoding/gob"
 	"errors"
 	"fmt"
@@ -44,15 +43,14 @@ func (s *state) write(home *stateDir) error {
 		return err
 	}
 	// The nodes follow the rest, in a form of their own.
-	encoder, rest := gob.NewEncoder(file), *s
+	encoder := gob.NewEncoder(file)
+	rest := *s
 	rest.Before = &tree.Tree{Owner: s.Before.Owner, Above: s.Before.Above}
 	if err := errors.Join(encoder.Encode(stateVersion), encoder.Encode(rest), s.Before.Root.Encode(file), file.Close()); err != nil {
 		return fmt.Errorf("store the state of the workdir: %w", err)
 	}
 	return os.Rename(file.Name(), home.path(stateFile))
 }
-
-var errOtherVersion = errors.New("another version of sandboxrun stored it")
 
 func (s *state) read(home *stateDir) error {
 	data, err := os.ReadFile(home.path(stateFile))
@@ -66,10 +64,13 @@ func (s *state) read(home *stateDir) error {
 		return err
 	}
 	if version != stateVersion {
-		return errOtherVersion
+		return errors.New("another version of sandboxrun stored it")
 	}
 	if err := decoder.Decode(s); err != nil {
 		return err
+	}
+	if s.Before == nil {
+		return errors.New("it is damaged")
 	}
 	s.Before.Root, err = tree.Decode(unread.Bytes())
 	return err
@@ -106,61 +107,14 @@ func (d *stateDir) remove() error {
 	return tree.RemoveAll(d.Path)
 }
 
-// finishKilled finishes the runs whose runners died, and returns what the user should know of that.
-func finishKilled(ctx context.Context, sweep func()) []string {
-	parent, err := stateDirs()
-	if err != nil {
-		return nil // newStateDir reports it
-	}
-	var warnings []string
-	for lock := range disk.Abandoned(parent, disk.Itself, fs.DirEntry.IsDir) {
-		if sweep != nil {
-			sweep()
-			sweep = nil
-		}
-		killed := &Workspace{home: &stateDir{lock}}
-		warnings = append(warnings, killed.recover(ctx)...)
-	}
-	return warnings
+// mark notes a fact in an empty file, for which even a full disk mostly has room. A lost mark only repeats a step.
+func (d *stateDir) mark(name string) { _ = os.WriteFile(d.path(name), nil, 0o600) }
+
+func (d *stateDir) has(mark string) bool {
+	_, err := os.Lstat(d.path(mark))
+	return err == nil
 }
 
-// recover finishes a killed run. Its results go to a directory of their own,
-// since a later run may be using the run's directory by now.
-func (w *Workspace) recover(ctx context.Context) []string {
-	err := w.read(w.home)
-	if errors.Is(err, errOtherVersion) {
-		_ = w.home.Close()
-		return nil
-	}
-	if _, missing := os.Stat(w.Root()); err != nil || missing != nil {
-		w.Discard()
-		return nil
-	}
-	if now := birthOf(w.Dir); !w.Copy && now != 0 && w.Birth != 0 && now != w.Birth {
-		w.Discard()
-		return []string{fmt.Sprintf("an earlier run in %s was killed, and that directory has been replaced: "+
-			"if you kept the old one or a copy of it, it has not been checked for planted files", w.Dir)}
-	}
-	if w.RunDir != "" {
-		w.RunDir = filepath.Join(w.RunDir, "killed-"+w.home.id())
-	}
-	w.recovering = true
-	var outcome Outcome
-	if w.plan, err = guard.NewPlan(w.Spec, w.Before); err == nil {
-		outcome, err = w.Finish(ctx)
-	}
-	if err != nil {
-		if !w.Copy { // a copy is the only record of the work
-			w.Discard()
-		}
-		outcome.Warnings = append(outcome.Warnings, err.Error())
-	}
-	lines := append(outcome.Violations, outcome.Warnings...) //nolint:gocritic // The outcome ends here.
-	if len(outcome.Changed) > 0 && w.RunDir != "" {
-		lines = append(lines, fmt.Sprintf("what changed since its start is in %s", w.RunDir))
-	}
-	for i, line := range lines {
-		lines[i] = fmt.Sprintf("an earlier run in %s was killed: %s", w.Dir, line)
-	}
-	return lines
+func (d *stateDir) keptNote() string {
+	return fmt.Sprintf("its commits and saved files stay in %s until you remove that", d.Path)
 }

@@ -42,6 +42,9 @@ func newSurvey(ctx context.Context, o Options, forCopy bool) (*survey, error) {
 		return nil, err
 	}
 	s := &survey{dir: dir, files: dir}
+	if err := recoverApply(ctx, dir, func(line string) { s.warnings = append(s.warnings, line) }); err != nil {
+		return nil, err
+	}
 	if s.excluded, err = ownDirs(dir, append([]string{o.RunDir}, o.Exclude...)); err != nil {
 		return nil, err
 	}

@@ -18,6 +18,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 
 	"github.com/sandboxrun/sandboxrun/internal/wall"
 	"github.com/sandboxrun/sandboxrun/internal/workspace/guard"
@@ -76,15 +77,24 @@ func Prepare(ctx context.Context, o Options) (*Workspace, error) {
 		o.Policy = &policy.Policy{}
 	}
 	w := &Workspace{base: o.Base, warnings: finishKilled(ctx, o.Sweep), diskLimit: diskLimit(o.Policy)}
+	killed := w.warnings
 	var err error
 	if w.home, err = newStateDir(); err != nil {
-		return nil, err
+		return nil, withWarnings(err, killed)
 	}
 	if err := w.prepare(ctx, o); err != nil {
 		w.Discard()
-		return nil, err
+		return nil, withWarnings(err, killed)
 	}
 	return w, nil
+}
+
+// withWarnings keeps what was done for a killed run from going unsaid: no later start would know of it.
+func withWarnings(err error, warnings []string) error {
+	if len(warnings) == 0 {
+		return err
+	}
+	return fmt.Errorf("%w\nwarning: %s", err, strings.Join(warnings, "\nwarning: "))
 }
 
 func (w *Workspace) prepare(ctx context.Context, o Options) (err error) {

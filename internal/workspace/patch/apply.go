@@ -27,6 +27,9 @@ var ErrApplied = errors.New("the changes are there already")
 // conflict says why a patch does not fit the target.
 func conflict(reason string) error { return errors.New("conflict: " + reason) }
 
+// ErrNoFit is the error for a patch that fails Application.MustFit.
+var ErrNoFit = errors.New("the patch changes no file that the target has")
+
 // An Application is one patch and how to apply it.
 type Application struct {
 	File string
@@ -34,41 +37,106 @@ type Application struct {
 	Pack    string
 	Reverse bool
 	Judge   git.Judge
+	Modes   []Mode
+	// Keep holds paths to leave as they are.
+	Keep []string
+	// MustFit refuses a patch that would only make new files, as it could anywhere.
+	MustFit bool
+	// Journals is the directory for the journal. It is "" for a target that is worthless after a kill.
+	Journals string
+}
+
+// Applied is what became of a target's files.
+type Applied struct {
+	Differences []git.Difference
+	// Restored are the directories and permissions that came back without a patch.
+	Restored []string
+	// Fits is whether the target had any of the patch's files. It is also set with ErrApplied.
+	Fits bool
 }
 
 type applier struct {
 	Application
+	root    *os.Root
+	owner   tree.Owner
 	scratch git.Dir
 	patch   *io.SectionReader
+	modes   map[string]Mode
+	// read describes the files as they were when they were read for the merge.
+	read map[string]fs.FileInfo
 }
 
-// Apply changes the files under root, all or none, and returns what became of them.
-func (a Application) Apply(ctx context.Context, root *os.Root) ([]git.Difference, error) {
+// Apply changes the files under root, all or none.
+func (a Application) Apply(ctx context.Context, root *os.Root) (Applied, error) {
 	file, err := os.Open(a.File)
 	if err != nil {
-		return nil, err
+		return Applied{}, err
 	}
 	defer file.Close()
-	ap := &applier{Application: a}
-	if ap.patch, err = body(file); err != nil || ap.patch.Size() == 0 {
-		return nil, err
+	top, err := root.Stat(".")
+	if err != nil {
+		return Applied{}, err
 	}
+	ap := &applier{Application: a, root: root, owner: tree.OwnerOf(top), modes: map[string]Mode{}, read: map[string]fs.FileInfo{}}
+	for _, m := range a.Modes {
+		ap.modes[string(m.Path)] = m
+	}
+	if ap.patch, err = body(file); err != nil {
+		return Applied{}, err
+	}
+	if ap.patch.Size() > 0 {
+		differences, err := ap.run(ctx)
+		return Applied{Differences: differences, Fits: len(ap.read) > 0}, err
+	}
+	modes := ap.modesToRestore(nil)
+	if a.MustFit && len(modes) > 0 {
+		return Applied{}, ErrNoFit
+	}
+	restored, err := restoreModes(root, modes)
+	return Applied{Restored: restored}, err
+}
+
+func (a *applier) run(ctx context.Context) ([]git.Difference, error) {
 	dir, remove, err := disk.TempDir()
 	if err != nil {
 		return nil, err
 	}
 	defer remove()
-	if ap.scratch, err = newScratch(dir); err != nil {
+	if a.scratch, err = newScratch(dir); err != nil {
 		return nil, err
 	}
-	differences, err := ap.merge(ctx, root)
+	differences, err := a.merge(ctx)
 	if err != nil {
 		return nil, err
 	}
-	if err := ap.permit(differences); err != nil {
+	if a.MustFit && len(a.read) == 0 {
+		return nil, ErrNoFit
+	}
+	keep := map[string]bool{}
+	for _, name := range a.Keep {
+		keep[name] = true
+	}
+	differences = slices.DeleteFunc(differences, func(d git.Difference) bool { return keep[d.Path] })
+	if err := a.permit(differences); err != nil {
 		return nil, err
 	}
-	return differences, commit(ctx, root, ap.scratch, differences)
+	return differences, a.commit(ctx, differences, a.modesToRestore(differences))
+}
+
+// modesToRestore holds the modes to the same rules as the patch, since they too come from a file.
+func (a *applier) modesToRestore(differences []git.Difference) []Mode {
+	if !a.Reverse {
+		return nil
+	}
+	modes := slices.DeleteFunc(slices.Clone(a.Modes), func(m Mode) bool {
+		return !isInside(string(m.Path)) || refusedByGit.MatchString(string(m.Path))
+	})
+	changes := slices.Clone(differences)
+	for _, m := range modes {
+		changes = append(changes, git.Difference{Path: string(m.Path), Mode: git.ModeFile})
+	}
+	forbidden := a.Judge(changes)
+	return slices.DeleteFunc(modes, func(m Mode) bool { return forbidden[string(m.Path)] != "" })
 }
 
 // body returns the patch without a byte order mark, which would make git skip its first file's header.
@@ -137,7 +205,7 @@ func isInside(name string) bool {
 }
 
 // merge applies the patch to a copy of the files in the scratch index, and returns what came of them.
-func (a *applier) merge(ctx context.Context, root *os.Root) ([]git.Difference, error) {
+func (a *applier) merge(ctx context.Context) ([]git.Difference, error) {
 	paths, err := a.paths(ctx)
 	if err != nil {
 		return nil, err
@@ -145,7 +213,7 @@ func (a *applier) merge(ctx context.Context, root *os.Root) ([]git.Difference, e
 	err = load(ctx, a.scratch, func(stream importer) error {
 		stream.commit("now")
 		for _, name := range paths {
-			if err := addCurrent(stream, root, name); err != nil {
+			if err := a.addCurrent(stream, name); err != nil {
 				return err
 			}
 		}
@@ -184,10 +252,22 @@ func (a *applier) patchIndex(ctx context.Context) error {
 	if err := a.scratch.Do(ctx, "read-tree", "now"); err != nil {
 		return err
 	}
+	// What an earlier apply had to keep does not make it less complete.
+	if _, err := a.scratch.Output(ctx, a.keepAsRemovals(), "update-index", "-z", "--index-info"); err != nil {
+		return err
+	}
 	if _, err := a.apply(ctx, !a.Reverse, "--cached", "--check"); err == nil {
 		return ErrApplied
 	}
 	return conflict(explain(failure.Text))
+}
+
+func (a *applier) keepAsRemovals() string {
+	var entries strings.Builder
+	for _, name := range a.Keep {
+		fmt.Fprintf(&entries, "0 %040d\t%s\x00", 0, name)
+	}
+	return entries.String()
 }
 
 // explain picks the causes out of what git apply said, in terms of files and not of its index.
@@ -222,19 +302,31 @@ func lstat(root *os.Root, name string) (fs.FileInfo, error) {
 	return info, err
 }
 
-func addCurrent(stream importer, root *os.Root, name string) error {
+func exists(root *os.Root, name string) bool {
 	info, err := lstat(root, name)
+	return info != nil || err != nil
+}
+
+func isDir(root *os.Root, name string) bool {
+	info, err := lstat(root, name)
+	return err == nil && info != nil && info.IsDir()
+}
+
+func (a *applier) addCurrent(stream importer, name string) error {
+	info, err := lstat(a.root, name)
 	switch {
 	case err != nil || info == nil:
 		return err
 	case info.Mode()&fs.ModeSymlink != 0:
-		target, err := root.Readlink(name)
+		a.read[name] = info
+		target, err := a.root.Readlink(name)
 		if err != nil {
 			return err
 		}
 		return stream.file(name, git.ModeLink, int64(len(target)), strings.NewReader(target))
 	case info.Mode().IsRegular():
-		file, err := tree.Open(root, name)
+		a.read[name] = info
+		file, err := tree.Open(a.root, name)
 		if err != nil {
 			return err
 		}

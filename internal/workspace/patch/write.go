@@ -36,6 +36,8 @@ type Writer struct {
 	// File is the patch. Pack gets both versions of the changed files, which a
 	// three-way merge needs.
 	File, Pack string
+	// Describe is called before the patch appears, for the files that must never be missing beside it.
+	Describe func(Result) error
 
 	blobs map[git.Dir]*git.Blobs
 }
@@ -44,7 +46,8 @@ type Writer struct {
 type Result struct {
 	// Changed holds the paths that differ, sorted.
 	Changed []string
-	// Omitted are those of them that the patch cannot hold.
+	// Held are those of them that the patch holds, and Omitted the others.
+	Held    []tree.Change
 	Omitted []Omission
 }
 
@@ -61,7 +64,6 @@ func (w *Writer) Write(ctx context.Context, touched []tree.Change) (result Resul
 			err = errors.Join(err, blobs.Close())
 		}
 	}()
-	var changes []tree.Change
 	budget := int64(maxContent)
 	for _, change := range touched {
 		if w.same(change) {
@@ -73,13 +75,17 @@ func (w *Writer) Write(ctx context.Context, touched []tree.Change) (result Resul
 			continue
 		}
 		budget -= size(change.Old) + size(change.New)
-		changes = append(changes, change)
+		result.Held = append(result.Held, change)
 	}
 	slices.Sort(result.Changed)
-	if len(changes) == 0 {
+	if err := w.Describe(result); err != nil {
+		return result, err
+	}
+	CrashPoint()
+	if len(result.Held) == 0 {
 		return result, os.WriteFile(w.File, nil, 0o644)
 	}
-	return result, w.diff(ctx, changes)
+	return result, w.diff(ctx, result.Held)
 }
 
 func size(n *tree.Node) int64 {
@@ -257,6 +263,7 @@ func writeWhole(file string, fill func(*os.File) error) error {
 	if err != nil {
 		return err
 	}
+	defer CrashPoint()
 	defer pending.Cleanup() //nolint:errcheck // After the rename it does nothing.
 	if err := fill(pending.File); err != nil {
 		return err

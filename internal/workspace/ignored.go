@@ -1,0 +1,103 @@
+package workspace
+
+import (
+	"path"
+	"path/filepath"
+
+	"github.com/sandboxrun/sandboxrun/internal/workspace/patch"
+	"github.com/sandboxrun/sandboxrun/internal/workspace/tree"
+)
+
+// A move is a file that a patch cannot bring back, and the changed file that seems to have its content.
+type move struct {
+	From patch.Name `json:"from"`
+	To   patch.Name `json:"to"`
+}
+
+// A loss is a file that a run deleted or overwrote, and whose content we did not keep.
+type loss struct {
+	path string
+	old  *tree.Node
+	// deleted is false if the name is still there, and alone if it lies in an ignored directory.
+	deleted, alone bool
+}
+
+// lostIgnored adds the ignored files below before that after no longer has as they were.
+func lostIgnored(losses []loss, dir string, before, after *tree.Node) []loss {
+	if after != nil && after.Closed {
+		return losses
+	}
+	now := after.Entries()
+	for i, was := range before.Children {
+		if !was.IsDir() && !(was.Ignored && was.IsRegular()) {
+			continue
+		}
+		var is *tree.Node
+		if i < len(now) && now[i].Name == was.Name { // most directories keep their entries
+			is = now[i]
+		} else {
+			is = after.Child(was.Name)
+		}
+		if was.IsDir() {
+			losses = lostIgnored(losses, tree.Join(dir, was.Name), was, is)
+		} else if !is.IsRegular() || is.Size != was.Size || is.Mtime != was.Mtime {
+			losses = append(losses, loss{tree.Join(dir, was.Name), was, !is.IsRegular(), !before.Ignored})
+		}
+	}
+	return losses
+}
+
+// findMoves returns the changes whose undoing could delete the last copy of a lost file.
+// With no content to compare, a copy is known by its size.
+func findMoves(workdir string, losses []loss, changes []tree.Change) []move {
+	byInode, bySize := map[tree.Inode]loss{}, map[int64][]loss{}
+	for _, l := range losses {
+		if l.old.Size > 0 {
+			byInode[l.old.Inode] = l
+			bySize[l.old.Size] = append(bySize[l.old.Size], l)
+		}
+	}
+	var moves []move
+	for _, c := range changes {
+		if !c.New.IsRegular() {
+			continue
+		}
+		// A new file often gets the inode of one that was just deleted, but is younger.
+		if l, ok := byInode[c.New.Inode]; ok && birthOf(filepath.Join(workdir, c.Path)) < l.old.Ctime {
+			moves = append(moves, move{patch.Name(l.path), patch.Name(c.Path)})
+			continue
+		}
+		for _, l := range bySize[c.New.Size] {
+			// Among the many files of a package folder, some file has any size.
+			if l.alone && c.Old == nil || l.old.Mtime == c.New.Mtime || path.Base(c.Path) == l.old.Name && c.Old == nil {
+				moves = append(moves, move{patch.Name(l.path), patch.Name(c.Path)})
+				break
+			}
+		}
+	}
+	return moves
+}
+
+// noteLosses tells the user, and a later apply --reverse, what taking the patch back cannot restore.
+func (e *ending) noteLosses(o *origin, result patch.Result) {
+	losses := lostIgnored(nil, ".", e.Before.Root, e.after.Root)
+	example := ""
+	for _, l := range losses {
+		if l.deleted {
+			o.DeletedIgnored++
+		}
+		if l.deleted && (example == "" || l.alone) {
+			example = l.path
+		}
+	}
+	if o.DeletedIgnored > 0 {
+		e.warn("the run deleted or moved %d git-ignored file(s), such as %s, which the patch cannot bring back",
+			o.DeletedIgnored, example)
+	}
+	for _, omitted := range result.Omitted {
+		if omitted.Old.IsRegular() {
+			losses = append(losses, loss{path: omitted.Path, old: omitted.Old, alone: true})
+		}
+	}
+	o.Moved = findMoves(e.Dir, losses, result.Held)
+}
