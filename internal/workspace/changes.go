@@ -20,6 +20,12 @@ const omittedDir = "omitted"
 
 func (e *ending) writePatch(ctx context.Context) error {
 	held := e.plan.Held(false)
+	if e.recovering && !e.Copy && e.home.has(safeMark) {
+		// Protected paths that have come since are the user's, and apply would refuse a patch that holds one.
+		for _, breach := range e.plan.Check(e.after).Breaches {
+			e.forget(breach.Path)
+		}
+	}
 	touched := tree.Diff(e.Before, e.after, held)
 	if e.RunDir == "" || e.recovering && len(touched) == 0 {
 		return nil

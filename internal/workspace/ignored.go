@@ -1,6 +1,9 @@
 package workspace
 
 import (
+	"crypto/sha256"
+	"io"
+	"os"
 	"path"
 	"path/filepath"
 
@@ -22,6 +25,51 @@ type loss struct {
 	deleted, alone bool
 }
 
+// Of the ignored files outside ignored directories, such as .env, so many small ones are hashed at the start.
+const (
+	maxHashed     = 256
+	maxHashedSize = 64 << 10
+)
+
+type digest = [sha256.Size]byte
+
+// digestOf hashes the first size bytes of a file. It is zero for one that cannot be read.
+func digestOf(root *os.Root, name string, size int64) digest {
+	file, err := tree.Open(root, name)
+	if err != nil {
+		return digest{}
+	}
+	defer file.Close()
+	content := make([]byte, size)
+	if _, err := io.ReadFull(file, content); err != nil {
+		return digest{}
+	}
+	return sha256.Sum256(content)
+}
+
+// hashIgnored lets findMoves know a copy of such a file for certain.
+func (w *Workspace) hashIgnored() error {
+	root, err := os.OpenRoot(w.Dir)
+	if err != nil {
+		return err
+	}
+	defer root.Close()
+	w.Digests = map[string]digest{}
+	var walk func(dir string, n *tree.Node)
+	walk = func(dir string, n *tree.Node) {
+		for _, child := range n.Children {
+			if child.IsDir() && !child.Ignored {
+				walk(tree.Join(dir, child.Name), child)
+			} else if child.Ignored && child.IsRegular() && child.Size <= maxHashedSize && len(w.Digests) < maxHashed {
+				name := tree.Join(dir, child.Name)
+				w.Digests[name] = digestOf(root, name, child.Size)
+			}
+		}
+	}
+	walk(".", w.Before.Root)
+	return nil
+}
+
 // lostIgnored adds the ignored files below before that after no longer has as they were.
 func lostIgnored(losses []loss, dir string, before, after *tree.Node) []loss {
 	if after != nil && after.Closed {
@@ -29,7 +77,7 @@ func lostIgnored(losses []loss, dir string, before, after *tree.Node) []loss {
 	}
 	now := after.Entries()
 	for i, was := range before.Children {
-		if !was.IsDir() && !(was.Ignored && was.IsRegular()) {
+		if !was.IsDir() && (!was.Ignored || !was.IsRegular()) {
 			continue
 		}
 		var is *tree.Node
@@ -48,9 +96,9 @@ func lostIgnored(losses []loss, dir string, before, after *tree.Node) []loss {
 }
 
 // findMoves returns the changes whose undoing could delete the last copy of a lost file.
-// With no content to compare, a copy is known by its size.
-func findMoves(workdir string, losses []loss, changes []tree.Change) []move {
-	byInode, bySize := map[tree.Inode]loss{}, map[int64][]loss{}
+func (e *ending) findMoves(losses []loss, changes []tree.Change) []move {
+	byInode := map[tree.Inode]loss{}
+	bySize := map[int64][]loss{}
 	for _, l := range losses {
 		if l.old.Size > 0 {
 			byInode[l.old.Inode] = l
@@ -63,19 +111,28 @@ func findMoves(workdir string, losses []loss, changes []tree.Change) []move {
 			continue
 		}
 		// A new file often gets the inode of one that was just deleted, but is younger.
-		if l, ok := byInode[c.New.Inode]; ok && birthOf(filepath.Join(workdir, c.Path)) < l.old.Ctime {
+		if l, ok := byInode[c.New.Inode]; ok && birthOf(filepath.Join(e.Dir, c.Path)) < l.old.Ctime {
 			moves = append(moves, move{patch.Name(l.path), patch.Name(c.Path)})
 			continue
 		}
 		for _, l := range bySize[c.New.Size] {
-			// Among the many files of a package folder, some file has any size.
-			if l.alone && c.Old == nil || l.old.Mtime == c.New.Mtime || path.Base(c.Path) == l.old.Name && c.Old == nil {
+			if e.seemsCopy(l, c) {
 				moves = append(moves, move{patch.Name(l.path), patch.Name(c.Path)})
 				break
 			}
 		}
 	}
 	return moves
+}
+
+// seemsCopy judges a changed file that has the size of a lost one.
+func (e *ending) seemsCopy(l loss, c tree.Change) bool {
+	if known := e.Digests[l.path]; known != (digest{}) {
+		onlyGrew := !l.deleted && known == digestOf(e.root, l.path, l.old.Size)
+		return !onlyGrew && known == digestOf(e.root, c.Path, l.old.Size)
+	}
+	// Among the many files of a package folder, some file has any size.
+	return l.old.Mtime == c.New.Mtime || c.Old == nil && (l.alone || path.Base(c.Path) == l.old.Name)
 }
 
 // noteLosses tells the user, and a later apply --reverse, what taking the patch back cannot restore.
@@ -99,5 +156,5 @@ func (e *ending) noteLosses(o *origin, result patch.Result) {
 			losses = append(losses, loss{path: omitted.Path, old: omitted.Old, alone: true})
 		}
 	}
-	o.Moved = findMoves(e.Dir, losses, result.Held)
+	o.Moved = e.findMoves(losses, result.Held)
 }

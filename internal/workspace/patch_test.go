@@ -17,7 +17,7 @@ import (
 )
 
 func TestMain(m *testing.M) {
-	if flag.Set("rapid.seed", "1") != nil || flag.Set("rapid.checks", "25") != nil {
+	if flag.Set("rapid.seed", "1") != nil || flag.Set("rapid.checks", "25") != nil || flag.Set("rapid.shrinktime", "5s") != nil {
 		panic("rapid has other flags")
 	}
 	os.Exit(m.Run())

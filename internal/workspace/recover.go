@@ -18,17 +18,23 @@ import (
 const KilledPrefix = "killed-"
 
 // finishKilled finishes the runs whose runners died or gave up, and returns what the user should know of that.
-func finishKilled(ctx context.Context, sweep func()) []string {
+func finishKilled(ctx context.Context, sweep func() error) []string {
 	parent, err := stateDirs()
 	if err != nil {
 		return nil // newStateDir reports it
 	}
-	var warnings []string
-	for lock := range disk.Abandoned(parent, disk.Itself, fs.DirEntry.IsDir) {
-		if sweep != nil {
-			sweep()
-			sweep = nil
+	// The sweep comes after the locks, or it could miss the sandbox of a runner that dies in between.
+	locks := slices.Collect(disk.Abandoned(parent, disk.Itself, fs.DirEntry.IsDir))
+	if len(locks) > 0 && sweep != nil {
+		if err := sweep(); err != nil {
+			for _, lock := range locks {
+				_ = lock.Close()
+			}
+			return []string{"an earlier run's workdir has not been checked for planted files yet: " + err.Error()}
 		}
+	}
+	var warnings []string
+	for _, lock := range locks {
 		killed := &Workspace{home: &stateDir{lock}, recovering: true}
 		warnings = append(warnings, killed.recover(ctx)...)
 		_ = lock.Close()

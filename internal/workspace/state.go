@@ -31,6 +31,8 @@ type state struct {
 	Store         tree.Store
 	// Birth tells the workdir from a later one at its path. No sandbox can change it.
 	Birth int64
+	// Digests are those of some ignored files, by path.
+	Digests map[string]digest
 }
 
 // write stores the state. It has to outlast the runner, not the machine, so there is no fsync.

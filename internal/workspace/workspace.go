@@ -50,7 +50,8 @@ type Options struct {
 	// Seed is a patch that is applied to the copy first, and counts as this run's change.
 	Seed string
 	// Sweep, if set, ends what is left of killed runners' sandboxes, before their workdirs are checked.
-	Sweep func()
+	// While it fails, they are not.
+	Sweep func() error
 }
 
 // A Workspace is a workdir that is ready for one sandbox. End it with Finish or Discard.
@@ -126,8 +127,8 @@ func (w *Workspace) prepare(ctx context.Context, o Options) (err error) {
 	w.notes, w.warnings = append(w.notes, s.notes...), slices.Concat(w.warnings, s.warnings, w.plan.Warnings())
 	if w.Copy {
 		err = w.makeCopy(ctx, s)
-	} else {
-		err = refuseSpecial(w.plan, s)
+	} else if err = refuseSpecial(w.plan, s); err == nil {
+		err = w.hashIgnored()
 	}
 	if err != nil {
 		return err
