@@ -22,7 +22,7 @@ func (v *Verified) prepareWorkdir(ctx context.Context, engine Engine) (_ wall.Wo
 	v.workspace, err = workspace.Prepare(ctx, workspace.Options{
 		Dir: o.Workdir, RunDir: o.RunDir, Policy: o.Policy, Base: o.Internal.Base, Seed: o.Internal.Seed,
 		Protect: o.Internal.Protect,
-		Sweep:   func() { _ = engine.Sweep(ctx) }, // the sweep of every start reports a failure
+		Sweep:   func() error { return engine.Sweep(ctx) },
 	})
 	if err != nil {
 		return wall.Workdir{}, err

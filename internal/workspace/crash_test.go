@@ -74,26 +74,33 @@ func TestApplyKilledAtAnyPointIsWholeOrUndone(t *testing.T) {
 	}
 	random := rand.New(rand.NewPCG(1, 2))
 	r := newRig(t, crashFiles)
-	before := exactPicture(t, r.dir)
+	from := exactPicture(t, r.dir)
 	r.run(crashWork)
-	after := exactPicture(t, r.dir)
+	to := exactPicture(t, r.dir)
+	// Each round that gets through turns the direction round.
+	job, next := "apply", "reverse"
 	kills := 0
-	for finished := false; !finished; kills++ {
-		for _, c := range []struct {
-			job      string
-			from, to map[string]string
-		}{{"reverse", after, before}, {"apply", before, after}} {
-			finished = !r.dieAt(kills+1, c.job)
-			r.dieAt(1+random.IntN(12), "recover")
-			require.NoError(t, recoverApply(t.Context(), r.dir, func(string) {}))
-			if now := exactPicture(t, r.dir); !assert.ObjectsAreEqual(c.to, now) {
-				require.Equal(t, c.from, now, "%s, killed at %d", c.job, kills+1)
-				require.NoError(t, r.apply(r.out, c.job == "reverse"))
-			}
+	for whole := true; ; kills++ {
+		if whole {
+			from, to = to, from
+			job, next = next, job
+		}
+		if !r.dieAt(kills+1, job) {
+			break
+		}
+		r.dieAt(1+random.IntN(12), "recover")
+		require.NoError(t, recoverApply(t.Context(), r.dir, func(string) {}))
+		now := exactPicture(t, r.dir)
+		if whole = assert.ObjectsAreEqual(to, now); !whole {
+			require.Equal(t, from, now, "%s, killed at %d", job, kills+1)
+		}
+		if !whole && random.IntN(3) == 0 {
+			require.NoError(t, r.apply(r.out, job == "reverse"))
+			whole = true
 		}
 	}
 	assert.Greater(t, kills, 15)
-	assert.Equal(t, after, exactPicture(t, r.dir))
+	assert.Equal(t, to, exactPicture(t, r.dir))
 	assert.Empty(t, r.sh("ls -A ~/.local/state/sandboxrun/journals"))
 }
 

@@ -170,12 +170,10 @@ func (a *applier) moveIn(j *journal, i int, s step) error {
 }
 
 func holdsFiles(root *os.Root, dir string) bool {
-	return fs.WalkDir(root.FS(), dir, func(_ string, entry fs.DirEntry, err error) error {
-		if err == nil && !entry.IsDir() {
-			return fs.ErrExist
-		}
-		return err
-	}) != nil
+	entries, err := tree.ReadDir(root, dir)
+	return err != nil || slices.ContainsFunc(entries, func(entry fs.DirEntry) bool {
+		return !entry.IsDir() || holdsFiles(root, tree.Join(dir, entry.Name()))
+	})
 }
 
 func (a *applier) makeDir(dir string) error {

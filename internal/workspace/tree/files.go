@@ -74,15 +74,30 @@ func Remove(root *os.Root, name string) error {
 		return err
 	}
 	if info, err := root.Lstat(name); err == nil && info.IsDir() {
-		// What this cannot unlock, RemoveAll reports.
-		_ = fs.WalkDir(root.FS(), name, func(name string, entry fs.DirEntry, err error) error {
-			if err == nil && entry.IsDir() {
-				_ = root.Chmod(name, 0o700)
-			}
-			return nil
-		})
+		unlockAll(root, name)
 	}
 	return root.RemoveAll(name)
+}
+
+// unlockAll leaves it to the removal to report what it cannot unlock.
+func unlockAll(root *os.Root, dir string) {
+	_ = root.Chmod(dir, 0o700)
+	entries, _ := ReadDir(root, dir)
+	for _, entry := range entries {
+		if entry.IsDir() {
+			unlockAll(root, Join(dir, entry.Name()))
+		}
+	}
+}
+
+// ReadDir lists a directory. Unlike root.FS, it takes names that are not UTF-8.
+func ReadDir(root *os.Root, dir string) ([]fs.DirEntry, error) {
+	file, err := Open(root, dir)
+	if err != nil {
+		return nil, err
+	}
+	defer file.Close()
+	return file.ReadDir(-1)
 }
 
 // RemoveAll is Remove for a path of the host.
