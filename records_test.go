@@ -109,9 +109,9 @@ func TestVersion1BatchResumesWithNothingToPayFor(t *testing.T) {
 func TestVersion1PatchApplies(t *testing.T) {
 	dir := version1(t)
 	t.Setenv("XDG_STATE_HOME", t.TempDir())
-	target, err := workspace.OpenTarget(t.Context(), filepath.Join(dir, "project"))
+	target, err := workspace.OpenTarget(t.Context(), filepath.Join(dir, "project"), func(string) {})
 	require.NoError(t, err)
-	_, _, err = target.Apply(t.Context(), filepath.Join(dir, "batch", "discount"), false)
+	_, err = target.Apply(t.Context(), filepath.Join(dir, "batch", "discount"), false)
 	require.NoError(t, err)
 	assert.Contains(t, readText(t, dir, "project", "prices.py"), "price * (100 - percent) / 100")
 }
