@@ -26,7 +26,7 @@ func (e *ending) makeSafe(ctx context.Context) error {
 	found := e.plan.Check(e.after)
 	var errs []error
 	for _, breach := range found.Breaches {
-		if breach.Node.IsDir() && !holdsFiles(breach.Node) {
+		if breach.Node.IsDir() && !breach.Node.HoldsFiles() {
 			errs = append(errs, e.remove(breach.Path))
 			continue
 		}
@@ -49,10 +49,6 @@ func (e *ending) makeSafe(ctx context.Context) error {
 		}
 	}
 	return errors.Join(errs...)
-}
-
-func holdsFiles(dir *tree.Node) bool {
-	return dir.Closed || slices.ContainsFunc(dir.Children, func(n *tree.Node) bool { return !n.IsDir() || holdsFiles(n) })
 }
 
 func (e *ending) restoreLink(name string) error {

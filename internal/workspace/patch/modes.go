@@ -56,7 +56,7 @@ func Modes(before, after *tree.Node, touched []tree.Change, skip map[string]bool
 	var modes []Mode
 	for _, name := range slices.Sorted(maps.Keys(paths)) {
 		m := Mode{Path: Name(name), Before: bitsOf(before.Find(name)), After: bitsOf(after.Find(name))}
-		if wasDir(m.Before) || m.Before != m.After && (m.Before != 0 || isPrivate(m.After)) {
+		if wasDir(m.Before) || wasDir(m.After) || m.Before != m.After && (m.Before != 0 || isPrivate(m.After)) {
 			modes = append(modes, m)
 		}
 	}
@@ -71,6 +71,11 @@ func bitsOf(n *tree.Node) uint32 {
 }
 
 func addChangedDirs(paths map[string]bool, dir string, before, after *tree.Node, skip map[string]bool) {
+	for _, is := range after.Entries() {
+		if is.IsDir() && !before.Child(is.Name).IsDir() {
+			addNewDirs(paths, tree.Join(dir, is.Name), is)
+		}
+	}
 	for _, was := range before.Children {
 		if !was.IsDir() || was.Ignored || was.Closed {
 			continue
@@ -83,6 +88,19 @@ func addChangedDirs(paths map[string]bool, dir string, before, after *tree.Node,
 			paths[name] = true
 		}
 		addChangedDirs(paths, name, was, is, skip)
+	}
+}
+
+// addNewDirs adds those without files, but not among the ignored files, which are not ours to take back.
+func addNewDirs(paths map[string]bool, dir string, n *tree.Node) {
+	if !paths[dir] && n.HoldsFiles() {
+		return
+	}
+	paths[dir] = true
+	for _, child := range n.Children {
+		if child.IsDir() {
+			addNewDirs(paths, tree.Join(dir, child.Name), child)
+		}
 	}
 }
 
@@ -131,8 +149,8 @@ func withMode(permissions fs.FileMode, mode string) fs.FileMode {
 	return permissions &^ 0o111
 }
 
-// restoreModes makes the directories that are missing, and gives their earlier
-// permissions to the paths that are as the run left them. It returns those that it changed.
+// restoreModes makes the directories that are missing, removes the run's if they are empty, and gives
+// their earlier permissions to the paths that are as the run left them. It returns what it changed.
 func restoreModes(root *os.Root, modes []Mode) (restored []string, err error) {
 	for _, m := range modes {
 		if name := string(m.Path); wasDir(m.Before) && !exists(root, name) && isDir(root, path.Dir(name)) {
@@ -145,6 +163,10 @@ func restoreModes(root *os.Root, modes []Mode) (restored []string, err error) {
 	// Children come first, since a directory may lose the permission to reach them.
 	for _, m := range slices.Backward(modes) {
 		info, _ := lstat(root, string(m.Path)) // what cannot be seen is not as the run left it
+		if info != nil && info.IsDir() && wasDir(m.After) && !wasDir(m.Before) && root.Remove(string(m.Path)) == nil {
+			restored = append(restored, string(m.Path))
+			continue
+		}
 		if info == nil || info.Mode().Perm() == perm(m.Before) || !m.isDue(info) {
 			continue
 		}

@@ -153,6 +153,11 @@ func (n *Node) Entries() []*Node {
 	return n.Children
 }
 
+// HoldsFiles reports whether there is, or could be, more than directories below n.
+func (n *Node) HoldsFiles() bool {
+	return n.Closed || slices.ContainsFunc(n.Children, func(child *Node) bool { return !child.IsDir() || child.HoldsFiles() })
+}
+
 // Child returns the entry of that name, or nil.
 func (n *Node) Child(name string) *Node {
 	i, ok := slices.BinarySearchFunc(n.Entries(), name, func(c *Node, name string) int {
