@@ -23,6 +23,20 @@ func TestTheAgentCannotRewriteItsGateInSilence(t *testing.T) {
 	assert.Contains(t, run.Stderr, "the run made unittest.py, which the gate runs")
 }
 
+func TestBatchAndSDKWarnOfAChangedGate(t *testing.T) {
+	t.Parallel()
+	u := newUser(t)
+	u.write("check.sh", "true # pytest")
+	u.model(scripted.Bash("touch conftest.py"))
+	tasks := u.tasks("id: a, prompt: Work., gate: sh check.sh")
+	const warning = "the run made conftest.py, which defines the gate"
+	assert.Contains(t, u.run("batch", "--out=results", tasks).exits(0).Stderr, warning)
+	assert.Contains(t, u.read("results/a/result.json"), warning)
+
+	shim, _ := u.shim("--gate=sh check.sh")
+	assert.Contains(t, u.sdk("once", shim, `{"allowedTools": ["Bash"]}`).Stderr, warning)
+}
+
 func TestAnExceptionLetsEveryToolReadPackages(t *testing.T) {
 	t.Parallel()
 	u := newUser(t)

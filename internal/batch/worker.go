@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/sandboxrun/sandboxrun/internal/record"
@@ -96,6 +97,12 @@ func (w *worker) attempt(ctx context.Context, e *entry, digest digest, h history
 		return a, errors.Join(err, a.void())
 	}
 	a.result = result
+	for _, warning := range result.Warnings {
+		// The others stay in the task's result. These put its status in doubt.
+		if strings.HasSuffix(warning, workspace.GateAdvice) {
+			w.onEvent(Event{Kind: Note, Text: fmt.Sprintf("warning: %s: %s", e.ID, warning)})
+		}
+	}
 	return a, nil
 }
 

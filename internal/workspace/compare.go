@@ -5,6 +5,9 @@ import (
 	"github.com/sandboxrun/sandboxrun/policy"
 )
 
+// GateAdvice ends each warning of a changed file behind the gate.
+const GateAdvice = "check that the gate still tests what it should"
+
 // gateBaseline notes the files that define the gate, as the sandbox gets them. It is nil without a gate.
 func (w *Workspace) gateBaseline(p *policy.Policy) *scripts.Baseline {
 	if p.Hooks.Gate.Run == "" {
@@ -30,7 +33,7 @@ func (e *ending) compare() {
 		return
 	}
 	for _, change := range e.gate.Changes(e.after) {
-		e.warn("the run %s %s, which %s: check that the gate still tests what it should", change.Verb, change.Path, change.Role)
+		e.warn("the run %s %s, which %s: %s", change.Verb, change.Path, change.Role, GateAdvice)
 	}
 }
 

@@ -26,12 +26,12 @@ func TestTheGatesScriptsAreReadOnly(t *testing.T) {
 		},
 		{"sh c.sh", `put c.sh '[ "$(sh app.sh)" = a ] && python3 app.py'; put app.sh; put app.py`, "read-only:c.sh"},
 		{
-			"npm test", `put package.json '{"scripts": {"test": "npm run unit", "unit": "sh c.sh", "ship": "sh s.sh"}}'; put c.sh; put s.sh`,
+			"npm test", `put package.json '{"scripts": {"test": "npm run u", "u": "sh c.sh", "s": "sh s.sh"}}'; put c.sh; put s.sh`,
 			"read-only:c.sh",
 		},
 		{"make -C a t", `mkdir a; printf 'x:\nt: u\nu:\n\t@sh c.sh\ns:\n\tsh s.sh\n' >a/Makefile; put a/c.sh; put a/s.sh`,
 			"pinned:a read-only:a/c.sh"},
-		{"node src; $LINT a.js; out/t; .venv/bin/python x", "put src/a; put a.js; put .gitignore out; put out/t; put .venv/bin/python", ""},
+		{"node src; $LINT a.js; out/t; .venv/bin/t", "put src/a; put a.js; put .gitignore out; put out/t; put .venv/bin/t", ""},
 	} {
 		t.Run(c.gate, func(t *testing.T) {
 			r := newRig(t, c.setUp)
@@ -52,7 +52,7 @@ func TestAChangeToWhatDefinesTheGateGivesAWarning(t *testing.T) {
 		{"pnpm -r test", npm, "put .npmrc; put a/vitest.config.ts; put Makefile", "made:.npmrc made:a/vitest.config.ts"},
 		{"npm test", npm + "put .gitignore dist", "put node_modules/a/.npmrc; put dist/jest.config.js", ""},
 		{"npm test", npm, "rm package.json; ln -s /tmp/p package.json", "changed:package.json"},
-		{"make test", `printf 'P = pytest\ntest:\n\t$(P)\n' >Makefile`, "put GNUmakefile; put conftest.py", "made:GNUmakefile made:conftest.py"},
+		{"make test", `printf 'P = pytest\ntest:\n\t$(P)\n' >Makefile`, "put a.mk; put conftest.py", "made:a.mk made:conftest.py"},
 		{"make", "put Makefile 'include a.inc'; put a.inc", "put a.inc y", "changed:a.inc"},
 		{"just t", "put real; ln -s real justfile", "put real y", "changed:justfile"},
 		{"pytest", "put tox.ini", "rm tox.ini; put .gitignore t; put t/conftest.py", "made:t/conftest.py removed:tox.ini"},

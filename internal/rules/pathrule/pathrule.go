@@ -146,7 +146,8 @@ func literals(dir string) []segment {
 
 func (p *Pattern) compile() {
 	base := map[anchor]string{relative: Workdir, atWorkdir: Workdir, atHome: Home}[p.anchor]
-	names, narrow := p.names, p.names
+	names := p.names
+	narrow := p.names
 	if p.anchor == relative && len(names) == 1 {
 		names = []string{"**", names[0]}
 		if !p.contents {
