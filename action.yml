@@ -87,3 +87,5 @@ runs:
         name: ${{ inputs.artifact }}
         path: ${{ steps.prepare.outputs.directory }}
         if-no-files-found: ignore
+        # Most of what a run puts in quarantine is a dotfile.
+        include-hidden-files: true

@@ -84,3 +84,15 @@ func TestActionPastesNothingIntoAShellLine(t *testing.T) {
 		assert.NotContains(t, step.Run, "${{")
 	}
 }
+
+// Without this setting GitHub leaves out the quarantine's dotfiles.
+func TestUploadsKeepDotfiles(t *testing.T) {
+	example := readYAML[struct {
+		Jobs map[string]struct{ Steps []actionStep }
+	}](t, "../docs/examples/github-batch.yml")
+	for _, steps := range [][]actionStep{readYAML[actionFile](t, "../action.yml").Runs.Steps, example.Jobs["work"].Steps} {
+		upload := steps[len(steps)-1]
+		require.Contains(t, upload.Uses, "upload-artifact")
+		assert.Equal(t, "true", upload.With["include-hidden-files"])
+	}
+}

@@ -28,6 +28,7 @@ jobs:
         with:
           name: shard-${{ matrix.shard }}
           path: shard-${{ matrix.shard }}
+          include-hidden-files: true
 
   merge:
     needs: work
