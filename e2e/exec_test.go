@@ -3,6 +3,7 @@ package e2e
 import (
 	"crypto/rand"
 	"os"
+	"path/filepath"
 	"strings"
 	"syscall"
 	"testing"
@@ -102,15 +103,20 @@ func TestExecEndings(t *testing.T) {
 	})
 }
 
+// copyNode returns the script that copies this machine's Node to a directory.
+func copyNode(t testing.TB) string {
+	script, err := filepath.Abs("testdata/copy-node.sh")
+	require.NoError(t, err)
+	return script
+}
+
 // The host's Go and Node come in through the workdir, since the default image has neither.
 func TestToolchainsWorkUnderTheFilter(t *testing.T) {
 	t.Parallel()
 	u := newUser(t)
-	u.host("sh", "-ec", `mkdir -p go/bin go/pkg lib
+	u.host("sh", "-ec", `mkdir -p go/bin go/pkg
 		root=$(go env GOROOT); cp -RL "$root/bin/go" go/bin; cp -RL "$root/pkg/tool" go/pkg; cp -L "$root/VERSION" go
-		node=$(command -v node); cp -L "$node" .
-		ldd "$node" | awk '/=> \// && !/lib(c|m|dl|pthread)\.so/ { print $3 }' | xargs -r cp -Lt lib
-		printf 'go\nlib\nnode\n' >.gitignore; git init -q`)
+		"$0" js; printf 'go\njs\n' >.gitignore; git init -q`, copyNode(t))
 	u.write("p/go.mod", "module p\n")
 	u.write("p/p.go", "package p\n\nfunc F() int { return 1 }\n")
 	u.write("go/src/unsafe/unsafe.go", "package unsafe\n")
@@ -118,7 +124,7 @@ func TestToolchainsWorkUnderTheFilter(t *testing.T) {
 		(cd ~ && git init -q r && cd r && git -c user.name=a -c user.email=a@b commit -q --allow-empty -m git &&
 			git gc -q && git log --format=%s)
 		python3 -c 'import multiprocessing as m, socket, subprocess; socket.socketpair(); print(m.Pool(2).map(str, ["python"])[0])'
-		LD_LIBRARY_PATH=lib ./node -e 'require("net").createServer().listen(0, "127.0.0.1", async function () {
+		js/node -e 'require("net").createServer().listen(0, "127.0.0.1", async function () {
 			await require("fs/promises").writeFile("/tmp/n", "node\n")
 			process.stdout.write(require("child_process").execSync("cat /tmp/n")); this.close() })'
 		cd p && GOROOT=/workspace/go ../go/bin/go build -x ./... 2>&1 | grep -q /compile && echo go`).exits(0)

@@ -20,24 +20,14 @@ import (
 )
 
 // serveTools offers this machine's Node, npm and go command as tools.test/tools.tar.
-// Node has to be a build that runs from any directory, as nodejs.org's does.
 func (l *lab) serveTools() {
 	dir := l.t.TempDir()
-	for _, name := range []string{"node", "npm"} {
-		path, err := exec.LookPath(name)
-		require.NoError(l.t, err)
-		path, err = filepath.EvalSymlinks(path)
-		require.NoError(l.t, err)
-		if name == "npm" {
-			path = filepath.Dir(filepath.Dir(path))
-		}
-		require.NoError(l.t, os.Symlink(path, filepath.Join(dir, name)))
-	}
+	l.host(copyNode(l.t), dir)
 	root, err := exec.Command("go", "env", "GOROOT").Output()
 	require.NoError(l.t, err)
-	require.NoError(l.t, os.Symlink(filepath.Join(strings.TrimSpace(string(root)), "bin", "go"), filepath.Join(dir, "go")))
+	l.host("cp", filepath.Join(strings.TrimSpace(string(root)), "bin", "go"), dir)
 	l.Web.HandleFunc("tools.test/tools.tar", func(w http.ResponseWriter, _ *http.Request) {
-		pack := exec.Command("tar", "-C", dir, "-ch", "--exclude=docs", "--exclude=man", ".")
+		pack := exec.Command("tar", "-C", dir, "-c", ".")
 		pack.Stdout = w
 		assert.NoError(l.t, pack.Run())
 	})

@@ -1,3 +1,5 @@
+//go:build privileged
+
 package seccomp_test
 
 import "golang.org/x/sys/unix"

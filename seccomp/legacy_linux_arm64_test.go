@@ -1,3 +1,5 @@
+//go:build privileged
+
 package seccomp_test
 
 // arm64 has only the calls that take a directory descriptor.

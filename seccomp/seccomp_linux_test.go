@@ -1,3 +1,5 @@
+//go:build privileged
+
 package seccomp_test
 
 import (
@@ -113,7 +115,9 @@ func TestToolsWork(t *testing.T) {
 	script, err := os.ReadFile("testdata/tools.sh")
 	require.NoError(t, err)
 
-	output := confined(t, fmt.Sprintf("PATH=%s/bin:%s:$PATH\n%s", root, filepath.Dir(node), script), root, node)
+	// The whole of Node's prefix, since its libraries may lie there.
+	prefix := filepath.Dir(filepath.Dir(node))
+	output := confined(t, fmt.Sprintf("PATH=%s/bin:%s:$PATH\n%s", root, filepath.Dir(node), script), root, prefix)
 	assert.Equal(t, "git first\npython [1, 2]\nnode served\ngo 3\n", output)
 }
 
