@@ -45,13 +45,18 @@ var exactVersion = regexp.MustCompile(`^\d{1,9}\.\d{1,9}\.\d{1,9}(-[0-9A-Za-z.-]
 // apply. Versions 2.1.328 and 2.1.296 must match a hash that is built in. Any
 // other is checked only by npm, against the hash that its registry gives.
 func Agent(ctx context.Context, version string, progress func(string)) (string, error) {
+	return AgentFor(ctx, version, runtime.GOARCH, progress)
+}
+
+// AgentFor is [Agent] for an engine whose architecture, as GOARCH spells it, may not be this machine's.
+func AgentFor(ctx context.Context, version, goarch string, progress func(string)) (string, error) {
 	version = cmp.Or(version, AgentVersion)
 	if !exactVersion.MatchString(version) {
 		return "", fmt.Errorf("agent version %q is not exact: write one like %s", version, AgentVersion)
 	}
-	arch, ok := map[string]string{"amd64": "x64", "arm64": "arm64"}[runtime.GOARCH]
+	arch, ok := map[string]string{"amd64": "x64", "arm64": "arm64"}[goarch]
 	if !ok {
-		return "", fmt.Errorf("there is no Claude Code CLI for %s, only for amd64 and arm64", runtime.GOARCH)
+		return "", fmt.Errorf("there is no Claude Code CLI for %s, only for amd64 and arm64", goarch)
 	}
 	name := version + "-" + arch
 	e, err := newEntry(agentKind, name, "Claude Code "+version)
@@ -74,6 +79,9 @@ func Agent(ctx context.Context, version string, progress func(string)) (string, 
 	})
 }
 
+// untrustedCertificate matches Node's codes for a certificate whose authority it does not know.
+var untrustedCertificate = regexp.MustCompile(`SELF_SIGNED_CERT|UNABLE_TO_GET_ISSUER_CERT|UNABLE_TO_VERIFY_LEAF_SIGNATURE`)
+
 // npmPack downloads a package into dir without running any of it.
 func npmPack(ctx context.Context, dir, spec string) (*os.File, error) {
 	const otherwise = "or pass a CLI of your own with --agent-binary"
@@ -84,7 +92,11 @@ func npmPack(ctx context.Context, dir, spec string) (*os.File, error) {
 	cmd := tool(ctx, "npm", "pack", spec, "--prefix", dir, "--pack-destination", dir,
 		"--ignore-scripts", "--dry-run=false", "--update-notifier=false", "--loglevel=error")
 	cmd.Dir = dir
-	if err := runTool(ctx, cmd, func(string) {}); err != nil {
+	err := runTool(ctx, cmd, func(string) {})
+	if err != nil && untrustedCertificate.MatchString(err.Error()) {
+		return nil, fmt.Errorf("%w\nset NODE_EXTRA_CA_CERTS to a PEM file with your company's certificate authority", err)
+	}
+	if err != nil {
 		return nil, fmt.Errorf("%w\ncheck that `npm view %s` works, %s", err, spec, otherwise)
 	}
 	// npm names the file after the package.

@@ -115,3 +115,22 @@ func TestAgentRefusals(t *testing.T) {
 	require.NoError(t, err)
 	assert.Empty(t, entries)
 }
+
+func TestAgentIsFetchedForTheEnginesCPU(t *testing.T) {
+	npmMirror(t)
+	for goarch, npmName := range map[string]string{"amd64": "x64", "arm64": "arm64"} {
+		_, err := AgentFor(t.Context(), "", goarch, nil)
+		assert.ErrorContains(t, err, "not the pinned sha512-"+agentHashes[AgentVersion+"-"+npmName])
+	}
+	_, err := AgentFor(t.Context(), "", "s390x", nil)
+	assert.ErrorContains(t, err, "no Claude Code CLI for s390x")
+}
+
+func TestAnUnknownAuthorityNamesTheVariable(t *testing.T) {
+	npmMirror(t)
+	server := httptest.NewTLSServer(http.NotFoundHandler())
+	defer server.Close()
+	t.Setenv("npm_config_registry", server.URL)
+	_, err := Agent(t.Context(), "", nil)
+	assert.ErrorContains(t, err, "set NODE_EXTRA_CA_CERTS")
+}

@@ -79,7 +79,8 @@ func Prune(all bool) ([]Item, error) {
 func prune(e entry, items []Item, all bool) ([]Item, error) {
 	remove := e.remove
 	if len(items) > 0 && items[0].Current && !all {
-		items, remove = items[1:], e.removeDerived
+		items = items[1:]
+		remove = e.removeDerived
 	}
 	if done, err := remove(); !done || err != nil {
 		return nil, err

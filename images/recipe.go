@@ -34,6 +34,8 @@ var (
 
 	recipeDigest = fmt.Sprintf("%.6x", sha256.Sum256([]byte(suite+dockerfile+packages)))
 	baseArgument = regexp.MustCompile(`(?m)^ARG BASE=.*$`)
+	// missingKey is how apt reports it, with gpgv and with sqv.
+	missingKey = regexp.MustCompile(`NO_PUBKEY|Missing key [0-9A-F]+`)
 )
 
 // Default is the tag of the default image: Debian with bash, git, python3, curl,
@@ -98,11 +100,17 @@ func bootstrap(ctx context.Context, dir string, say reporter) error {
 	}
 	cmd.Stdout = out
 
+	lacksKey := false
 	err = runTool(ctx, cmd, func(line string) {
+		lacksKey = lacksKey || missingKey.MatchString(line)
 		if step, ok := strings.CutPrefix(line, "I: "); ok && strings.HasSuffix(step, "...") {
 			say.printf("default image: %s", strings.TrimSuffix(step, "..."))
 		}
 	})
+	if err != nil && lacksKey {
+		return fmt.Errorf("%w\n%w: apt lacks the keyring that Debian's archive is signed with, as on Ubuntu: "+
+			"apt-get install debian-archive-keyring gpg", err, ErrNoBuilder)
+	}
 	if err != nil {
 		return fmt.Errorf("%w\nif Debian's archive is out of reach, set http_proxy or %s; or name an image with --image",
 			err, mirrorVariable)

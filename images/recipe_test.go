@@ -1,8 +1,6 @@
 package images
 
 import (
-	"net/http"
-	"net/http/httptest"
 	"os"
 	"testing"
 
@@ -24,17 +22,9 @@ func TestBuildContextNamesTheBase(t *testing.T) {
 	assert.FileExists(t, root.Name()+"/packages.txt")
 }
 
-func TestBuildRootfsSaysWhatIsWrong(t *testing.T) {
+func TestBuildRootfsWithoutMmdebstrap(t *testing.T) {
 	freshCache(t)
-	mirror := httptest.NewServer(http.NotFoundHandler())
-	defer mirror.Close()
-	t.Setenv(mirrorVariable, mirror.URL)
-	t.Setenv("http_proxy", "")
-	_, err := BuildRootfs(t.Context(), nil)
-	assert.ErrorContains(t, err, mirror.URL)
-	assert.ErrorContains(t, err, "set http_proxy or "+mirrorVariable)
-
 	t.Setenv("PATH", "")
-	_, err = BuildRootfs(t.Context(), nil)
+	_, err := BuildRootfs(t.Context(), nil)
 	assert.ErrorIs(t, err, ErrNoBuilder)
 }

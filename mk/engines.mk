@@ -1,6 +1,6 @@
 # Runtimes and the soak. docs/engines.md describes them.
 
-TEST_PACKAGES += crun:crun runsc:runsc
+TEST_PACKAGES += crun:crun gcc:gcc gpg:gpg gpg-agent:gpg-agent libc6-dev runsc:runsc socat:socat
 
 .PHONY: soak
 

@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"runtime"
 	"slices"
 	"time"
 
@@ -27,7 +28,9 @@ import (
 func findBinary(ctx context.Context, config Config) (path string, tested bool, err error) {
 	if config.Binary == "" {
 		wanted := cmp.Or(config.Options.Policy.Agent.Version, images.AgentVersion)
-		path, err = images.Agent(ctx, wanted, config.Options.Progress)
+		// An engine that does not answer is reported by the start.
+		host, _ := config.Engine.Host(ctx)
+		path, err = images.AgentFor(ctx, wanted, cmp.Or(host.Arch, runtime.GOARCH), config.Options.Progress)
 		return path, slices.Contains(claude.Tested, wanted), err
 	}
 	if path, err = filepath.Abs(config.Binary); err == nil {
