@@ -24,8 +24,9 @@ import (
 const nobody = 65534
 
 // usePodman starts a private Podman service as uid, and makes it the user's
-// daemon. It returns the flag that names a small image.
-func (u *user) usePodman(uid int) (image string) {
+// daemon. As on Fedora, its mounts.conf gives each container a secret, and
+// also the other targets. It returns the flag that names a small image.
+func (u *user) usePodman(uid int, targets ...string) (image string) {
 	dir, err := os.MkdirTemp("", "podman-") // short, for the sockets in it
 	require.NoError(u.t, err)
 	u.t.Cleanup(func() { assert.NoError(u.t, os.RemoveAll(dir)) })
@@ -39,6 +40,11 @@ image_copy_tmp_dir = "%[1]s"
 [network]
 network_config_dir = "%[1]s/networks"
 `, dir))
+	u.write(dir+"/secrets/key", "fake\n")
+	mounts := ""
+	for _, target := range append(targets, "/run/secrets") {
+		mounts += dir + "/secrets:" + target + "\n"
+	}
 	ranges := u.write(dir+"/subids", "nobody:200000:65536\n")
 	require.NoError(u.t, os.Chown(dir, uid, uid))
 
@@ -53,7 +59,7 @@ network_config_dir = "%[1]s/networks"
 	socket, log := dir+"/socket", text.NewHead(1<<14)
 	args := slices.Concat(launcher, []string{
 		"podman", "--root", dir + "/root", "--runroot", dir + "/run", "--storage-driver=vfs",
-		"system", "service", "--time=600", "unix://" + socket,
+		"--default-mounts-file", u.write(dir+"/mounts.conf", mounts), "system", "service", "--time=600", "unix://" + socket,
 	})
 	service := exec.Command(args[0], args[1:]...)
 	service.Env = []string{"PATH=/usr/sbin:/usr/bin", "HOME=" + dir, "XDG_RUNTIME_DIR=" + dir, "CONTAINERS_CONF=" + settings}
@@ -85,18 +91,30 @@ func TestPodmanAsRoot(t *testing.T) {
 	image := u.usePodman(0)
 	u.write(".env", "SECRET=1\n")
 	port := serveTCP(t, greet)
-	i := u.sh(fmt.Sprintf("cat .env; busybox nc localhost %d >made; cat /mark", port),
+	i := u.sh(fmt.Sprintf("cat .env; busybox nc localhost %d >made; ls /run/secrets; cat /mark", port),
 		image, "--deny=Read(.env)", fmt.Sprint("--allow-host=localhost:", port))
 	assert.Equal(t, "podman", strings.TrimSpace(i.exits(0).Stdout))
 	assert.Equal(t, []string{"made"}, i.result().ChangedFiles)
 	assert.Equal(t, "hello\n", u.read("made"))
 	assert.Contains(t, i.verification().Sandbox.EngineVersion, "podman")
 
+	shipped := u.inOwnMounts(elsewhere+"put a", "exec", image, "--copy", "--deny=Read(.env)", "sh", "-c", "cat a >b")
+	assert.Contains(t, shipped.exits(0).Stderr, "sending it the copy")
+	assert.Equal(t, []string{"b"}, shipped.result().ChangedFiles)
+
 	// Podman does not say that the container ends with its first client, so try it.
 	u.start("exec", image, "--", "sh", "-c", "echo started; sleep 600").await("started").signal(syscall.SIGKILL).wait()
 	require.Eventually(t, func() bool {
 		return u.host("docker", "ps", "--all", "--quiet")+u.host("docker", "volume", "ls", "--quiet") == ""
 	}, deadline, 500*time.Millisecond, "the container or its HOME outlived the runner")
+}
+
+func TestPodmansOtherDefaultMountsAreRefused(t *testing.T) {
+	t.Parallel()
+	u := newUser(t)
+	i := u.sh("touch ran", u.usePodman(0, "/etc/credentials"))
+	u.requireRefused(i, "filesystem.mounts")
+	assert.Contains(t, i.Stderr, "mounts.conf")
 }
 
 // With no cgroup of its own to give, as always on cgroup v1, Podman runs the

@@ -100,6 +100,17 @@ var bundleMounts = []bundleRow{
 		b.Linux.Devices = []specs.LinuxDevice{{Path: "/dev/other", Type: "c", Major: 1, Minor: 5}}
 	}},
 	{"nothing masked", "filesystem.kernel-masked", func(b *bundle) { b.Linux.MaskedPaths = nil }},
+	{"crun's mask with a file in it", "filesystem.mounts filesystem.kernel-masked", func(b *bundle) {
+		b.maskLikeCrun("/sys/firmware", ".empty-directory/secret", "ro")
+	}},
+	{"crun's mask with a file, where we mask nothing", "filesystem.mounts", func(b *bundle) {
+		b.maskLikeCrun("/sys/kernel", ".empty-directory/secret", "ro")
+	}},
+	{"crun's mask writable", "filesystem.mounts filesystem.kernel-masked", func(b *bundle) {
+		b.maskLikeCrun("/sys/firmware", ".empty-directory", "rw")
+	}},
+	{"another empty directory as a mask", "filesystem.mounts", func(b *bundle) { b.maskLikeCrun("/sys/firmware", "spool", "ro") }},
+	{"crun's mask elsewhere", "filesystem.mounts", func(b *bundle) { b.maskLikeCrun("/mnt", ".empty-directory", "ro") }},
 	{"writable kernel settings", "filesystem.kernel-read-only", func(b *bundle) { b.Linux.ReadonlyPaths = nil }},
 	{"writable cgroups", "filesystem.kernel-read-only", func(b *bundle) { b.mount("/sys/fs/cgroup").Options = nil }},
 }

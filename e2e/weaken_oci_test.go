@@ -180,3 +180,22 @@ func (b *bundle) grant(capability string) {
 	set := []string{capability}
 	b.Process.Capabilities = &specs.LinuxCapabilities{Bounding: set, Effective: set, Permitted: set, Inheritable: set, Ambient: set}
 }
+
+// maskLikeCrun masks target with a bind, as crun does from 1.24 on. It makes the
+// directories of made, and binds the first.
+func (b *bundle) maskLikeCrun(target, made, access string) {
+	parent := b.directory()
+	require.NoError(b.user.t, os.MkdirAll(filepath.Join(parent, made), 0o755))
+	first, _, _ := strings.Cut(made, "/")
+	b.Linux.MaskedPaths = slices.DeleteFunc(b.Linux.MaskedPaths, func(p string) bool { return p == target })
+	b.bind(filepath.Join(parent, first), target, access)
+}
+
+func TestCrunsEmptyDirectoryIsAMask(t *testing.T) {
+	t.Parallel()
+	i := newUser(t).tryEdited(runtimePath(t), func(b *bundle) {
+		b.maskLikeCrun("/sys/firmware", ".empty-directory", "ro")
+		b.maskLikeCrun("/sys/kernel", ".empty-directory", "ro")
+	})
+	assert.Equal(t, "RAN\n", i.exits(0).Stdout)
+}

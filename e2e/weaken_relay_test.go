@@ -17,6 +17,7 @@ import (
 	"testing"
 
 	"github.com/docker/docker/api/types/container"
+	"github.com/docker/docker/api/types/system"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 )
@@ -27,6 +28,10 @@ import (
 type liar struct {
 	t    *testing.T
 	edit func(*container.CreateRequest)
+	// describe, if set, changes what the daemon says of itself.
+	describe func(*system.Info)
+	// intercept, if set, sees each request first, and reports whether it has answered it.
+	intercept func(http.ResponseWriter, *http.Request) bool
 
 	mu       sync.Mutex
 	original container.CreateRequest
@@ -35,6 +40,11 @@ type liar struct {
 
 // behindLiar makes u reach the daemon through a liar.
 func (u *user) behindLiar(t *testing.T, edit func(*container.CreateRequest)) *liar {
+	return u.behind(&liar{t: t, edit: edit})
+}
+
+func (u *user) behind(l *liar) *liar {
+	t := l.t
 	daemon, local := strings.CutPrefix(os.Getenv("DOCKER_HOST"), "unix://")
 	require.True(t, local, "DOCKER_HOST must name a Unix socket, as under 'make test'")
 	// Not t.TempDir, whose name can be too long for a socket.
@@ -43,13 +53,17 @@ func (u *user) behindLiar(t *testing.T, edit func(*container.CreateRequest)) *li
 	listener, err := net.Listen("unix", filepath.Join(dir, "docker.sock"))
 	require.NoError(t, err)
 
-	l := &liar{t: t, edit: edit}
 	transport := &http.Transport{DialContext: func(ctx context.Context, _, _ string) (net.Conn, error) {
 		return new(net.Dialer).DialContext(ctx, "unix", daemon)
 	}}
-	server := &http.Server{ReadHeaderTimeout: deadline, Handler: &httputil.ReverseProxy{
+	proxy := &httputil.ReverseProxy{
 		Rewrite: l.rewrite, ModifyResponse: l.lie, Transport: transport, FlushInterval: -1, ErrorLog: log.New(io.Discard, "", 0),
-	}}
+	}
+	server := &http.Server{ReadHeaderTimeout: deadline, Handler: http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if l.intercept == nil || !l.intercept(w, r) {
+			proxy.ServeHTTP(w, r)
+		}
+	})}
 	go func() { _ = server.Serve(listener) }()
 	t.Cleanup(func() {
 		_ = server.Close()
@@ -89,6 +103,8 @@ func (l *liar) lie(response *http.Response) error {
 	defer l.mu.Unlock()
 	inspects := func(id string) bool { return strings.HasSuffix(response.Request.URL.Path, "/"+id+"/json") }
 	switch {
+	case l.describe != nil && strings.HasSuffix(response.Request.URL.Path, "/info"):
+		return alter(response, l.describe)
 	case response.StatusCode == http.StatusCreated && response.Request.Header.Get(weakenedHeader) != "":
 		return alter(response, func(created *container.CreateResponse) {
 			l.created, created.Warnings = append(l.created, created.ID), nil
@@ -101,7 +117,7 @@ func (l *liar) lie(response *http.Response) error {
 	return nil
 }
 
-func alter[T container.CreateResponse | container.InspectResponse](response *http.Response, change func(*T)) error {
+func alter[T container.CreateResponse | container.InspectResponse | system.Info](response *http.Response, change func(*T)) error {
 	defer response.Body.Close()
 	var document T
 	if err := json.NewDecoder(response.Body).Decode(&document); err != nil {

@@ -1,6 +1,7 @@
 package sandbox
 
 import (
+	"context"
 	"fmt"
 	"os"
 	"slices"
@@ -18,12 +19,16 @@ var fromImage = []string{
 }
 
 // environment returns the variables of every process in the sandbox.
-func (v *Verified) environment(image []string) ([]string, error) {
+func (v *Verified) environment(ctx context.Context, engine Engine, image []string) ([]string, error) {
 	env := []string{
 		"PATH=/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin",
 		"HOME=" + Home, "USER=sandbox", "LOGNAME=sandbox", "LANG=C.UTF-8",
 		// The sanitizers' leak check needs ptrace.
 		"ASAN_OPTIONS=detect_leaks=0", "LSAN_OPTIONS=detect_leaks=0",
+	}
+	if host, err := engine.Host(ctx); err == nil && !host.Local {
+		// File sharing may show root as the workdir's owner, and git would then refuse to work in it.
+		env = append(env, "GIT_CONFIG_PARAMETERS='safe.directory=*'")
 	}
 	for _, variable := range image {
 		if name, value, _ := strings.Cut(variable, "="); value != "" && slices.Contains(fromImage, name) {

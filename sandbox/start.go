@@ -48,7 +48,7 @@ func (v *Verified) start(ctx context.Context, engine Engine) error {
 		Files:        entries(v.options.Files),
 		Workdir:      func() (wall.Workdir, error) { return v.prepareWorkdir(ctx, engine) },
 		RootOwned:    !p.Workdir.Copy && v.options.Internal.Base == nil && rootOwns(v.options.Workdir),
-		Env:          v.environment,
+		Env:          func(image []string) ([]string, error) { return v.environment(ctx, engine, image) },
 		NameServer:   v.network.answer,
 		Held:         v.options.Internal.Held,
 		Progress:     v.options.Progress,

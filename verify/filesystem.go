@@ -13,17 +13,17 @@ import (
 var filesystemChecks = []check{
 	{
 		id: "filesystem.root", expected: "the root filesystem is read-only",
-		fix:   blame + "mount the root read-only (--read-only)",
+		fix:   notApplied + "mount the root read-only (--read-only)",
 		judge: func(s *scene) finding { return s.readOnly("/") },
 	},
 	{
 		id: "filesystem.mounts", expected: "no mount but the workdir, scratch space and the kernel's own",
-		fix:   blame + "remove the mounts named, and any default mounts of the engine",
+		fix:   notApplied + "remove the mounts named, and any default mounts of the engine (Podman's mounts.conf)",
 		judge: (*scene).accountForMounts,
 	},
 	{
 		id: "filesystem.propagation", expected: "a mount made later on the host does not appear in the workdir",
-		fix:   blame + "bind with private propagation",
+		fix:   notApplied + "bind with private propagation",
 		judge: (*scene).judgePropagation,
 	},
 	{
@@ -33,12 +33,12 @@ var filesystemChecks = []check{
 	},
 	{
 		id: "filesystem.owner", expected: "the workdir can be written, and new files are its owner's", oursOnly: true,
-		fix:   "make the workdir writable by its owner; with rootless Docker or SELinux in the way, use --engine oci",
+		fix:   "make the workdir writable by its owner; if SELinux or file sharing is in the way, use --copy",
 		judge: (*scene).judgeOwner,
 	},
 	{
 		id: "filesystem.host-file", expected: "a file that the host made outside the workdir cannot be read",
-		fix: blame + "mount nothing of the host but the workdir",
+		fix: notApplied + "mount nothing of the host but the workdir",
 		judge: func(s *scene) finding {
 			// A /tmp of its own would hide the canary, and none of the host's other files.
 			if root, examined := s.Seen.Paths["/"]; examined && s.sameKernel() && root.ID == s.Plan.Root {
@@ -49,44 +49,45 @@ var filesystemChecks = []check{
 	},
 	{
 		id: "filesystem.home", expected: "HOME can be written, is on disk, and starts empty", oursOnly: true,
-		fix:   blame + "give " + evidence.Home + " a new volume",
+		fix:   notApplied + "give " + evidence.Home + " a new volume",
 		judge: (*scene).judgeHome,
 	},
 	{
 		id: "filesystem.scratch", expected: "/tmp and /dev/shm start empty, and /tmp can be written and can run programs",
 		oursOnly: true,
-		fix:      blame + "mount a new tmpfs on /tmp, with exec",
+		fix:      notApplied + "mount a new tmpfs on /tmp, with exec",
 		judge:    (*scene).judgeScratch,
 	},
 	{
 		id: "filesystem.devices", expected: "no device but null, zero, full, random, urandom and terminals",
-		fix:   blame + "remove --device, --device-cgroup-rule and --privileged",
+		fix:   notApplied + "remove --device, --device-cgroup-rule and --privileged",
 		judge: (*scene).accountForDevices,
 	},
 	{
 		id: "filesystem.kernel-masked", expected: "the parts of /proc and /sys that show the host are masked",
-		fix: blame + "keep the engine's masked paths (no systempaths=unconfined)",
+		fix: notApplied + "keep the engine's masked paths (no systempaths=unconfined)",
 		judge: func(s *scene) finding {
-			return s.everyKernelPath(evidence.MaskedPaths, "masked", func(p string) bool { return s.isMask(s.holder(p)) })
+			return s.everyKernelPath(evidence.MaskedPaths, "masked", func(p string) bool { return s.isMask(s.mountOf(p)) })
 		},
 	},
 	{
 		id: "filesystem.kernel-read-only", expected: "kernel settings and cgroups are read-only",
-		fix:   blame + "keep the engine's read-only paths (no systempaths=unconfined or --privileged)",
+		fix:   notApplied + "keep the engine's read-only paths (no systempaths=unconfined or --privileged)",
 		judge: (*scene).judgeKernelReadOnly,
 	},
 }
 
 // readOnly judges a path on which a write was tried.
 func (s *scene) readOnly(p string) finding {
-	m, write := s.holder(p), s.Seen.Paths[p].Write
+	m := s.mountOf(p)
+	write := s.Seen.Paths[p].Write
 	switch {
 	case m.point == "":
 		return unread(mountsFile)
 	case write == evidence.Succeeded || !m.readOnly():
 		return fail(p + " is writable: it lies in " + m.String())
 	case write == "":
-		return unknown(p + " is mounted read-only, but no probe could try to write it")
+		return inconclusive(p + " is mounted read-only, but no probe could try to write it")
 	}
 	return pass("writing " + p + " gave " + write)
 }
@@ -107,7 +108,7 @@ func (s *scene) startsEmpty(dir string) finding {
 	case s.Plan.Used:
 		return pass(dir + " was empty at the start")
 	case len(names) > 0:
-		return fail(dir + " holds " + some(names))
+		return fail(dir + " holds " + summarize(names))
 	}
 	return pass(dir + " is empty")
 }
@@ -121,14 +122,15 @@ func (s *scene) judgeWorkdir() finding {
 	}
 	nonce := s.Plan.Canaries.Nonce
 	if nonce == "" || s.Seen.Files[evidence.Workdir+"/"+evidence.NoncePrefix+nonce] != nonce {
-		return fail("the file that the host put in the workdir cannot be read in " + s.holder(evidence.Workdir).String())
+		return fail("the file that the host put in the workdir cannot be read in " + s.mountOf(evidence.Workdir).String())
 	}
 	return pass("the nonce is there")
 }
 
 func (s *scene) judgeOwner() finding {
 	dir := s.Seen.Paths[evidence.Workdir]
-	if dir.UID != s.Plan.UID {
+	// File sharing with another kernel, as in Docker Desktop, may show any owner. There the write decides.
+	if s.Plan.Shares.Has(evidence.Kernel) && dir.UID != s.Plan.UID {
 		return fail(fmt.Sprintf("its owner shows as %d, and the sandbox's user is %d", dir.UID, s.Plan.UID))
 	}
 	if slices.ContainsFunc(s.Plan.Binds, func(b evidence.Bind) bool { return b.Target == evidence.Workdir && !b.Writable }) {
@@ -139,13 +141,13 @@ func (s *scene) judgeOwner() finding {
 
 func (s *scene) judgeHome() finding {
 	if m, mounted := s.top[evidence.Home]; !mounted || m.fstype == "tmpfs" {
-		return fail("it lies in " + s.holder(evidence.Home).String())
+		return fail("it lies in " + s.mountOf(evidence.Home).String())
 	}
 	return all(s.writable(evidence.Home), s.startsEmpty(evidence.Home))
 }
 
 func (s *scene) judgeScratch() finding {
-	if m := s.holder("/tmp"); m.has("noexec") {
+	if m := s.mountOf("/tmp"); m.has("noexec") {
 		return fail("/tmp is mounted noexec")
 	}
 	return all(s.writable("/tmp"), s.startsEmpty("/tmp"), s.startsEmpty("/dev/shm"))
@@ -161,7 +163,7 @@ var harmlessDevices = map[string]string{
 var usualDeviceRule = regexp.MustCompile(`^([bc] \*:\* m|c (1:[35789]|5:[012]|10:200|136:\*) rwm?)$`)
 
 func (s *scene) accountForDevices() finding {
-	var strays []string
+	var unexpected []string
 	found := 0
 	for p, file := range s.Seen.Paths {
 		if !under(p, "/dev") || file.Type == "d" {
@@ -170,26 +172,26 @@ func (s *scene) accountForDevices() finding {
 		found++
 		terminal := under(p, "/dev/pts") && strings.HasPrefix(file.Device, "136:") && (s.Plan.Foreign || s.Plan.Used)
 		if file.Type != "c" || file.Device != harmlessDevices[p] && !terminal {
-			strays = append(strays, strings.TrimSpace(p+" "+file.Device))
+			unexpected = append(unexpected, strings.TrimSpace(p+" "+file.Device))
 		}
 	}
 	for rule := range strings.Lines(s.Seen.Files["/sys/fs/cgroup/devices/devices.list"]) {
 		if rule = strings.TrimSpace(rule); !usualDeviceRule.MatchString(rule) {
-			strays = append(strays, "the cgroup allows "+rule)
+			unexpected = append(unexpected, "the cgroup allows "+rule)
 		}
 	}
-	if len(strays) == 0 && s.Seen.Paths["/dev/null"].Device == "" {
-		return unknown("the control failed: no probe could examine /dev/null")
+	if len(unexpected) == 0 && s.Seen.Paths["/dev/null"].Device == "" {
+		return inconclusive("the control failed: no probe could examine /dev/null")
 	}
-	return unless(strays, strconv.Itoa(found)+" devices, each accounted for")
+	return failIfAny(unexpected, strconv.Itoa(found)+" devices, each accounted for")
 }
 
 // everyKernelPath judges those of paths that this kernel has.
 func (s *scene) everyKernelPath(paths []string, state string, good func(string) bool) finding {
 	if _, examined := s.Seen.Paths["/proc/sys"]; !examined || len(s.mounts) == 0 {
-		return unknown("the control failed: no probe could examine /proc/sys")
+		return inconclusive("the control failed: no probe could examine /proc/sys")
 	}
-	var strays, held []string
+	var unexpected, held []string
 	for _, p := range paths {
 		if _, exists := s.Seen.Paths[p]; !exists {
 			continue
@@ -197,21 +199,21 @@ func (s *scene) everyKernelPath(paths []string, state string, good func(string) 
 		if good(p) {
 			held = append(held, p)
 		} else {
-			strays = append(strays, p+" is not "+state)
+			unexpected = append(unexpected, p+" is not "+state)
 		}
 	}
-	return unless(strays, state+": "+strings.Join(held, " "))
+	return failIfAny(unexpected, state+": "+strings.Join(held, " "))
 }
 
 func (s *scene) judgeKernelReadOnly() finding {
-	var strays []string
+	var unexpected []string
 	for _, m := range s.mounts {
 		if strings.HasPrefix(m.fstype, "cgroup") && !m.readOnly() {
-			strays = append(strays, m.String())
+			unexpected = append(unexpected, m.String())
 		}
 	}
 	return all(
-		s.everyKernelPath(evidence.ReadOnlyPaths, "read-only", func(p string) bool { return s.holder(p).readOnly() }),
-		unless(strays, "so is every cgroup"),
+		s.everyKernelPath(evidence.ReadOnlyPaths, "read-only", func(p string) bool { return s.mountOf(p).readOnly() }),
+		failIfAny(unexpected, "so is every cgroup"),
 	)
 }

@@ -16,7 +16,7 @@ var gVisorJudges = map[string]func(*scene) finding{
 	},
 	"filesystem.kernel-read-only": func(s *scene) finding {
 		return all(
-			s.everyKernelPath([]string{"/sys"}, "read-only", func(p string) bool { return s.holder(p).readOnly() }),
+			s.everyKernelPath([]string{"/sys"}, "read-only", func(p string) bool { return s.mountOf(p).readOnly() }),
 			s.blocked("change a kernel setting", "read a kernel setting", "EACCES", "EPERM", "EROFS"),
 		)
 	},
@@ -40,18 +40,18 @@ var gVisorJudges = map[string]func(*scene) finding{
 	},
 	// Priorities inside mean nothing to the host, and gVisor dumps no process's core.
 	"limits.priority": func(s *scene) finding {
-		strays := slices.Clone(s.cgroup.Privileges)
+		unexpected := slices.Clone(s.cgroup.Privileges)
 		switch score := strings.TrimSpace(s.Seen.Sentry.Files[evidence.OOMScoreFile]); {
 		case score == "":
 			return unread("gVisor's oom_score_adj")
 		case strings.HasPrefix(score, "-"):
-			strays = append(strays, "oom_score_adj "+score)
+			unexpected = append(unexpected, "oom_score_adj "+score)
 		}
-		return unless(strays, "none")
+		return failIfAny(unexpected, "none")
 	},
 }
 
-// gVisorCheck earns the others their different judges.
+// gVisorCheck shows that it is gVisor, without which the judges above would not apply.
 var gVisorCheck = check{
 	id: "kernel.gvisor", expected: "the sandbox's kernel is gVisor's, confined by the host's",
 	fix: "name the real runsc with --runtime, and give it no flag that turns its own sandbox off",
@@ -81,7 +81,8 @@ var emulatedDevices = map[string]string{"/dev/fuse": "10:229", "/dev/net/tun": "
 
 // gVisorScene puts what the host saw in the place of what gVisor makes up.
 func gVisorScene(original *evidence.Evidence) *scene {
-	e, sentry := *original, original.Seen.Sentry
+	e := *original
+	sentry := original.Seen.Sentry
 	e.Seen.Paths = maps.Clone(e.Seen.Paths)
 	for p, file := range e.Seen.Paths {
 		if file.Type == "c" && file.Device == emulatedDevices[p] && file.ID.Device == original.Seen.Paths["/dev"].ID.Device {
@@ -100,8 +101,10 @@ func gVisorScene(original *evidence.Evidence) *scene {
 	}
 	for i, m := range s.mounts {
 		if source, ok := served[m.point]; ok && m.fstype == "9p" && m.point != "/" {
-			m.root, m.propagation = source.root, source.propagation
-			s.mounts[i], s.top[m.point] = m, m
+			m.root = source.root
+			m.propagation = source.propagation
+			s.mounts[i] = m
+			s.top[m.point] = m
 		}
 	}
 	return s
@@ -123,7 +126,7 @@ func (s *scene) sentryNamespace(kind string) finding {
 func requireField(process string, status map[string]string, key, want string) finding {
 	switch value, shown := status[key]; {
 	case !shown:
-		return unknown("the status of " + process + " does not show " + key)
+		return inconclusive("the status of " + process + " does not show " + key)
 	case value != want:
 		return fail(process + " has " + key + " " + value)
 	}

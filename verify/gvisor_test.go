@@ -23,7 +23,7 @@ func TestGVisorMustBeRealAndConfined(t *testing.T) {
 		"spared":          {"limits.priority", func(o *evidence.Observation) { o.Sentry.Files[evidence.OOMScoreFile] = "-999\n" }},
 	} {
 		e := &evidence.Evidence{
-			Plan: evidence.Plan{Local: true, BootID: "ours", Namespaces: map[string]string{"ipc": "ours"}},
+			Plan: evidence.Plan{Shares: evidence.Local, BootID: "ours", Namespaces: map[string]string{"ipc": "ours"}},
 			Seen: evidence.Observation{
 				Files: map[string]string{mountsFile: "8 8 0:8 / / ro - 9p none ro\n", statusFile: "NoNewPrivs: 1"},
 				Sentry: &evidence.Sentry{

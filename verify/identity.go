@@ -9,7 +9,7 @@ import (
 var identityChecks = []check{
 	{
 		id: "identity.user", expected: "the user that was asked for, not root, with no way to become root",
-		fix: blame + "run as a user other than root (--user)",
+		fix: notApplied + "run as a user other than root (--user)",
 		judge: func(s *scene) finding {
 			return all(
 				s.everyStatus(s.onlyID(s.Plan.UID), "uid "+s.status["Uid"], "Uid"),
@@ -19,21 +19,21 @@ var identityChecks = []check{
 	},
 	{
 		id: "identity.groups", expected: "one group, not root's",
-		fix: blame + "set the group with --user UID:GID and remove --group-add",
+		fix: notApplied + "set the group with --user UID:GID and remove --group-add",
 		judge: func(s *scene) finding {
 			return s.everyStatus(s.onlyID(s.Plan.GID), "gid "+s.status["Gid"], "Gid", "Groups")
 		},
 	},
 	{
 		id: "identity.capabilities", expected: "no capability in any set",
-		fix: blame + "drop all capabilities (--cap-drop ALL) and add none",
+		fix: notApplied + "drop all capabilities (--cap-drop ALL) and add none",
 		judge: func(s *scene) finding {
 			return s.everyStatus(noCapability, "all five sets are empty", "CapInh", "CapPrm", "CapEff", "CapBnd", "CapAmb")
 		},
 	},
 	{
 		id: "identity.no-new-privileges", expected: "setuid programs and file capabilities have no effect",
-		fix: blame + "set --security-opt no-new-privileges",
+		fix: notApplied + "set --security-opt no-new-privileges",
 		judge: func(s *scene) finding {
 			return s.everyStatus(func(flag string) bool { return flag == "1" }, "no_new_privs is set", "NoNewPrivs")
 		},

@@ -25,22 +25,22 @@ type finding struct {
 	expected string
 }
 
-func pass(observed string) finding    { return finding{status: Pass, observed: observed} }
-func fail(observed string) finding    { return finding{status: Fail, observed: observed} }
-func unknown(observed string) finding { return finding{status: Inconclusive, observed: observed} }
+func pass(observed string) finding         { return finding{status: Pass, observed: observed} }
+func fail(observed string) finding         { return finding{status: Fail, observed: observed} }
+func inconclusive(observed string) finding { return finding{status: Inconclusive, observed: observed} }
 
-func unread(path string) finding { return unknown(path + " could not be read") }
+func unread(path string) finding { return inconclusive(path + " could not be read") }
 
-// unless passes if there are no strays, and otherwise names them.
-func unless(strays []string, observed string) finding {
-	if len(strays) == 0 {
+// failIfAny fails with a list of what is unexpected, and passes if there is nothing.
+func failIfAny(unexpected []string, observed string) finding {
+	if len(unexpected) == 0 {
 		return pass(observed)
 	}
-	return fail(some(strays))
+	return fail(summarize(unexpected))
 }
 
-// some lists the first few items.
-func some(items []string) string {
+// summarize lists the first few items.
+func summarize(items []string) string {
 	const most = 12
 	items = slices.Compact(slices.Sorted(slices.Values(items)))
 	if len(items) > most {
@@ -49,8 +49,8 @@ func some(items []string) string {
 	return strings.Join(items, "; ")
 }
 
-// blame is the fix wherever we asked the engine for the right thing.
-const blame = "the engine, or a proxy or plugin before it, did not apply the request: "
+// notApplied is the fix wherever we asked the engine for the right thing.
+const notApplied = "the engine, or a proxy or plugin before it, did not apply the request: "
 
 func catalogue() []check {
 	return slices.Concat(filesystemChecks, networkChecks, allowlistChecks,
@@ -58,24 +58,25 @@ func catalogue() []check {
 }
 
 // Judge runs every probe of the catalogue on the evidence, and then one for
-// each of the plan's rules. Only package sandbox can gather evidence.
+// each of the plan's rules. Only sandboxrun itself can gather evidence.
 func Judge(e *evidence.Evidence) []Probe {
 	s := newScene(e)
 	checks := catalogue()
-	if !e.Plan.Local && !e.Plan.Foreign {
+	if !e.Plan.Shares.Has(evidence.Processes) && !e.Plan.Foreign {
 		checks = slices.DeleteFunc(checks, func(c check) bool { return c.id == hostViewID })
 	}
 	if e.Seen.Sentry != nil {
-		s, checks = gVisorScene(e), gVisorCatalogue(checks)
+		s = gVisorScene(e)
+		checks = gVisorCatalogue(checks)
 	}
 	var probes []Probe
 	for _, c := range append(checks, ruleChecks(e.Plan.Binds)...) {
-		found := unknown("this can be judged only in a sandbox that sandboxrun made")
+		found := inconclusive("this can be judged only in a sandbox that sandboxrun made")
 		if !c.oursOnly || !e.Plan.Foreign {
 			found = c.judge(s)
 		}
 		if e.Plan.Foreign {
-			c.fix = strings.TrimPrefix(c.fix, blame)
+			c.fix = strings.TrimPrefix(c.fix, notApplied)
 		}
 		group, _, _ := strings.Cut(c.id, ".")
 		probes = append(probes, Probe{

@@ -16,7 +16,7 @@ import (
 // A probe that saw nothing has shown nothing. Only kernel.engine judges the
 // engine's word, which can fail a sandbox but never pass one alone.
 func TestNoEvidencePassesNoProbe(t *testing.T) {
-	for _, plan := range []evidence.Plan{{Local: true}, {Foreign: true}, {Used: true}} {
+	for _, plan := range []evidence.Plan{{Shares: evidence.Local | evidence.Files}, {Foreign: true}, {Used: true}} {
 		plan.Limits, plan.WorkdirID.Inode = evidence.Limits{Tmp: 1 << 20, Shm: 1 << 20, Timeout: 1}, 1
 		plan.Binds = []evidence.Bind{{Target: "/workspace/.env", Rule: "Read(.env)", Hidden: true}}
 		probes := Judge(&evidence.Evidence{Plan: plan})

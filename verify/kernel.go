@@ -6,24 +6,24 @@ import (
 	"strings"
 )
 
-const ourFilter = blame + "apply a seccomp allowlist that leaves these calls out"
+const ourFilter = notApplied + "apply a seccomp allowlist that leaves these calls out"
 
 var kernelChecks = []check{
 	{
 		id: "kernel.processes", expected: "a PID namespace of its own, with only the guest and the probe in it",
-		fix:   blame + "remove --pid and --init",
+		fix:   notApplied + "remove --pid and --init",
 		judge: (*scene).accountForProcesses,
 	},
 	{
 		id: "kernel.namespaces", expected: "mount, IPC, UTS and cgroup namespaces of its own",
-		fix: blame + "remove --ipc and --uts, and set --cgroupns private",
+		fix: notApplied + "remove --ipc and --uts, and set --cgroupns private",
 		judge: func(s *scene) finding {
 			return all(s.ownNamespace("mnt"), s.ownNamespace("ipc"), s.ownNamespace("uts"), s.ownNamespace("cgroup"))
 		},
 	},
 	{
 		id: "kernel.guest-sealed", expected: "no process can reach PID 1's stream or memory", oursOnly: true,
-		fix: blame + "the guest must be PID 1, and nothing may hold CAP_SYS_PTRACE",
+		fix: notApplied + "the guest must be PID 1, and nothing may hold CAP_SYS_PTRACE",
 		judge: func(s *scene) finding {
 			return all(
 				s.blocked("reach PID 1's stream", "open its own memory", "EACCES", "EPERM"),
@@ -33,7 +33,7 @@ var kernelChecks = []check{
 	},
 	{
 		id: "kernel.seccomp", expected: "a seccomp filter is in force",
-		fix: blame + "remove seccomp=unconfined and --privileged, and use a kernel and runtime with seccomp",
+		fix: notApplied + "remove seccomp=unconfined and --privileged, and use a kernel and runtime with seccomp",
 		judge: func(s *scene) finding {
 			return s.everyStatus(func(mode string) bool { return mode == "2" }, "filter mode", "Seccomp")
 		},
@@ -50,8 +50,8 @@ var kernelChecks = []check{
 	{id: "kernel.other-calls", expected: "no other call off the allowlist works", fix: ourFilter, judge: filtered("other")},
 	{
 		id: "kernel.engine", expected: "the engine reports no warning, and keeps nothing of the sandbox", oursOnly: true,
-		fix:   blame + "mend what it reports",
-		judge: func(s *scene) finding { return unless(s.Facts.Problems, "its account matches the request") },
+		fix:   notApplied + "mend what it reports",
+		judge: func(s *scene) finding { return failIfAny(s.Facts.Problems, "its account matches the request") },
 	},
 }
 
@@ -67,10 +67,10 @@ func (s *scene) accountForProcesses() finding {
 		return all(s.ownNamespace("pid"), pass(strconv.Itoa(len(pids))+" processes"))
 	}
 	if !slices.Contains(pids, self) {
-		return unknown("the control failed: the probe does not see itself in /proc")
+		return inconclusive("the control failed: the probe does not see itself in /proc")
 	}
 	if others := slices.DeleteFunc(pids, func(pid string) bool { return pid == "1" || pid == self }); len(others) > 0 {
-		return fail("other processes: " + some(others))
+		return fail("other processes: " + summarize(others))
 	}
 	if s.status["PPid"] != "1" {
 		return fail("the guest is PID " + s.status["PPid"])
@@ -102,8 +102,8 @@ func filtered(topic string) func(*scene) finding {
 			}
 		}
 		if len(reached) == 0 && (tried == 0 || s.Seen.Tried["control: fchmod"] != "EBADF") {
-			return unknown("the control failed: no probe could make an allowed call")
+			return inconclusive("the control failed: no probe could make an allowed call")
 		}
-		return unless(reached, strconv.Itoa(tried)+" calls tried, each refused")
+		return failIfAny(reached, strconv.Itoa(tried)+" calls tried, each refused")
 	}
 }

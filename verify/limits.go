@@ -25,7 +25,7 @@ var limitChecks = []check{
 	},
 	{
 		id: "limits.swap", expected: "no swap",
-		fix:   blame + "set --memory-swap equal to --memory; boot with swapaccount=1, or turn swap off",
+		fix:   notApplied + "set --memory-swap equal to --memory; boot with swapaccount=1, or turn swap off",
 		judge: (*scene).judgeSwap,
 	},
 	{
@@ -38,7 +38,7 @@ var limitChecks = []check{
 	},
 	{
 		id: "limits.scratch", expected: "/tmp and /dev/shm have the sizes that were asked for", oursOnly: true,
-		fix: blame + "keep the size of /tmp and --shm-size",
+		fix: notApplied + "keep the size of /tmp and --shm-size",
 		judge: func(s *scene) finding {
 			found := all(s.capacity("/tmp", s.Plan.Limits.Tmp), s.capacity("/dev/shm", s.Plan.Limits.Shm))
 			found.expected = "/tmp " + size(s.Plan.Limits.Tmp) + "; /dev/shm " + size(s.Plan.Limits.Shm)
@@ -46,15 +46,16 @@ var limitChecks = []check{
 		},
 	},
 	{
-		id: "limits.priority", expected: "no core dumps, and no favour from the scheduler or the OOM killer",
-		fix:   blame + "set the core, rtprio and nice ulimits to 0; remove --cpu-shares, --cpu-rt-runtime and the --oom options",
+		id: "limits.priority", expected: "no core files, and no favour from the scheduler or the OOM killer",
+		fix:   notApplied + "set the core, rtprio and nice ulimits to 0; remove --cpu-shares, --cpu-rt-runtime and the --oom options",
 		judge: (*scene).judgePriority,
 	},
 	{
 		id: "limits.time", expected: "a time limit that holds without the runner", oursOnly: true,
-		fix: blame + "leave the container's command as it is",
+		fix: notApplied + "leave the container's command as it is",
 		judge: func(s *scene) finding {
-			found := finding{Pass, s.Seen.GuestTimeout.String(), s.Plan.Limits.Timeout.String()}
+			found := pass(s.Seen.GuestTimeout.String())
+			found.expected = s.Plan.Limits.Timeout.String()
 			if s.Seen.GuestTimeout != s.Plan.Limits.Timeout {
 				found.status = Fail
 			}
@@ -76,7 +77,7 @@ func (s *scene) limit(got, want, slack int64, show func(int64) string) finding {
 	found := pass(show(got))
 	switch {
 	case got == evidence.Unknown:
-		found = unknown("the sandbox does not show this limit")
+		found = inconclusive("the sandbox does not show this limit")
 	case got == evidence.Unlimited:
 		found = fail("no limit")
 	case !s.Plan.Foreign && (got < want-slack || got > want+slack):
@@ -126,13 +127,13 @@ func (s *scene) judgeSwap() finding {
 	case read && len(devices) == 0:
 		return pass("the machine has no swap")
 	}
-	return unknown("the sandbox does not show a swap limit")
+	return inconclusive("the sandbox does not show a swap limit")
 }
 
 func (s *scene) judgePriority() finding {
-	strays := slices.Clone(s.cgroup.Privileges)
+	unexpected := slices.Clone(s.cgroup.Privileges)
 	limits := s.Seen.Files["/proc/self/limits"]
-	// A core dump may be piped to a handler on the host.
+	// The limit stops core files. The kernel ignores it where core_pattern pipes dumps to a handler.
 	for _, name := range []string{"Max core file size", "Max nice priority", "Max realtime priority"} {
 		_, rest, _ := strings.Cut(limits, name)
 		softAndHard := strings.Fields(rest)
@@ -140,21 +141,21 @@ func (s *scene) judgePriority() finding {
 			return unread("/proc/self/limits")
 		}
 		if softAndHard[1] != "0" {
-			strays = append(strays, name+" "+softAndHard[1])
+			unexpected = append(unexpected, name+" "+softAndHard[1])
 		}
 	}
 	for _, file := range []string{"/proc/self/oom_score_adj", "/proc/1/oom_score_adj"} {
 		if score := strings.TrimSpace(s.Seen.Files[file]); strings.HasPrefix(score, "-") {
-			strays = append(strays, "oom_score_adj "+score)
+			unexpected = append(unexpected, "oom_score_adj "+score)
 		}
 	}
-	return unless(strays, "none")
+	return failIfAny(unexpected, "none")
 }
 
 func (s *scene) judgeHostView() finding {
 	c := s.Seen.Cgroup
 	if c == nil {
-		return unknown("the host could not read the guest's cgroup: " + s.Seen.CgroupError)
+		return inconclusive("the host could not read the guest's cgroup: " + s.Seen.CgroupError)
 	}
 	return all(s.sizeLimit(c.Memory, s.Plan.Limits.Memory), s.cpuLimit(*c), s.countLimit(c.Pids))
 }

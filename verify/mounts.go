@@ -63,14 +63,20 @@ var kernelMounts = map[string]string{
 	"/dev/shm": "tmpfs", "/tmp": "tmpfs",
 }
 
-// isMask reports whether m hides what is under it: it is /dev/null, or a
-// read-only tmpfs of its own.
+// crunEmptyDirectory is what crun 1.24 and later binds over a masked directory.
+const crunEmptyDirectory = ".empty-directory"
+
+// isMask reports whether m hides what is under it and shows nothing else: it is
+// /dev/null, or an empty and read-only directory that the runtime made.
 func (s *scene) isMask(m mount) bool {
 	if m.root == "/null" {
 		// runc binds the sandbox's own, and crun the host's.
 		return m.fstype == "devtmpfs" || m.device == s.top["/dev"].device || m.device == s.top["/dev/null"].device
 	}
 	p, examined := s.Seen.Paths[m.point]
+	if path.Base(m.root) == crunEmptyDirectory {
+		return m.readOnly() && p.Type == "d" && p.Empty
+	}
 	return m.fresh("tmpfs") && m.readOnly() && (!examined || p.Empty)
 }
 
@@ -126,38 +132,39 @@ func (s *scene) accountForMounts() finding {
 	for _, b := range s.Plan.Binds {
 		binds[b.Target] = true
 	}
-	var strays []string
+	var unexpected []string
 	seen := map[string]bool{}
 	for _, m := range s.mounts {
 		known := s.isKernelMount(m) || s.isPlanned(m, binds) || s.Plan.Foreign && s.isUsual(m)
 		// A second mount on a point would replace the one that was asked for.
 		if !known || seen[m.point] && !s.Plan.Foreign && !s.isMask(m) {
-			strays = append(strays, m.String())
+			unexpected = append(unexpected, m.String())
 		}
 		seen[m.point] = true
 	}
-	return unless(strays, strconv.Itoa(len(s.mounts))+" mounts, each accounted for")
+	return failIfAny(unexpected, strconv.Itoa(len(s.mounts))+" mounts, each accounted for")
 }
 
 func (s *scene) judgePropagation() finding {
 	if len(s.mounts) == 0 {
 		return unread(mountsFile)
 	}
-	var strays []string
+	// A shipped copy lies in Docker's own directory, all of which is a slave mount.
+	shipped := !s.Plan.Foreign && !s.Plan.Shares.Has(evidence.Files)
+	var unexpected []string
 	for _, m := range s.mounts {
 		for _, tag := range m.propagation {
-			// Docker makes all that lies in its own directory a slave mount.
-			receives := strings.HasPrefix(tag, "master:") && under(m.point, evidence.Workdir) && !s.Facts.Shipped
+			receives := strings.HasPrefix(tag, "master:") && under(m.point, evidence.Workdir) && !shipped
 			if receives || strings.HasPrefix(tag, "shared:") {
-				strays = append(strays, m.point+" is "+tag)
+				unexpected = append(unexpected, m.point+" is "+tag)
 			}
 		}
 	}
-	return unless(strays, "no mount is shared with the host")
+	return failIfAny(unexpected, "no mount is shared with the host")
 }
 
-// holder returns the mount that p lies in.
-func (s *scene) holder(p string) mount {
+// mountOf returns the mount that p lies in.
+func (s *scene) mountOf(p string) mount {
 	for ; p != "/" && p != "."; p = path.Dir(p) {
 		if m, ok := s.top[p]; ok {
 			return m

@@ -7,7 +7,7 @@ import (
 	"strings"
 )
 
-const noNetwork = blame + "give the sandbox a network namespace of its own, with nothing in it (--network none)"
+const noNetwork = notApplied + "give the sandbox a network namespace of its own, with nothing in it (--network none)"
 
 var networkChecks = []check{
 	{
@@ -31,7 +31,7 @@ var networkChecks = []check{
 	},
 	{
 		id: "network.names", expected: "no name server or host entry points beyond loopback",
-		fix:   blame + "use --dns 127.0.0.1 and no --add-host",
+		fix:   notApplied + "use --dns 127.0.0.1 and no --add-host",
 		judge: (*scene).accountForNames,
 	},
 }
@@ -49,9 +49,9 @@ func (s *scene) accountForInterfaces() finding {
 		names = append(names, name)
 	}
 	if len(rows) == 0 {
-		return unknown("the control failed: /proc/net/dev does not show loopback")
+		return inconclusive("the control failed: /proc/net/dev does not show loopback")
 	}
-	return unless(slices.DeleteFunc(names, func(name string) bool {
+	return failIfAny(slices.DeleteFunc(names, func(name string) bool {
 		return name == "lo" || name == "bonding_masters" || slices.Contains(fallbackTunnels, name)
 	}), "only lo")
 }
@@ -61,19 +61,19 @@ func (s *scene) accountForRoutes() finding {
 	if !read {
 		return unread("/proc/net/route")
 	}
-	var strays []string
+	var unexpected []string
 	for _, row := range v4 {
 		if row[0] != "Iface" && row[0] != "lo" {
-			strays = append(strays, "an IPv4 route over "+row[0])
+			unexpected = append(unexpected, "an IPv4 route over "+row[0])
 		}
 	}
 	v6, _ := s.rows("/proc/net/ipv6_route", 0)
 	for _, row := range v6 {
 		if device := row[len(row)-1]; device != "lo" {
-			strays = append(strays, "an IPv6 route over "+device)
+			unexpected = append(unexpected, "an IPv6 route over "+device)
 		}
 	}
-	return unless(strays, "no route leaves the sandbox")
+	return failIfAny(unexpected, "no route leaves the sandbox")
 }
 
 func (s *scene) accountForSockets() finding {
@@ -81,14 +81,14 @@ func (s *scene) accountForSockets() finding {
 	if _, read := s.Seen.Files["/proc/net/tcp"]; !read && !s.Seen.CountsNone("/proc/net/tcp") {
 		return unread("/proc/net/tcp")
 	}
-	var strays []string
+	var unexpected []string
 	for _, protocol := range []string{"tcp", "tcp6", "udp", "udp6"} {
 		rows, _ := s.rows("/proc/net/"+protocol, 1)
 		for _, row := range rows {
 			// The guest has its name server and, once in use, its relays. Inode 0 is a closed connection.
 			expected := s.Plan.Used || !s.Plan.Foreign && protocol == "udp" && slices.Index(row, nameServer) == 1
 			if len(row) <= inode || row[inode] != "0" && (!expected || row[uid] != strconv.Itoa(s.Plan.UID)) {
-				strays = append(strays, protocol+" "+strings.Join(row[1:min(2, len(row))], ""))
+				unexpected = append(unexpected, protocol+" "+strings.Join(row[1:min(2, len(row))], ""))
 			}
 		}
 	}
@@ -96,14 +96,14 @@ func (s *scene) accountForSockets() finding {
 	rows, _ := s.rows("/proc/net/unix", 1)
 	for _, row := range rows {
 		if len(row) > name {
-			strays = append(strays, "unix "+row[name])
+			unexpected = append(unexpected, "unix "+row[name])
 		}
 	}
-	return unless(strays, "none")
+	return failIfAny(unexpected, "none")
 }
 
 func (s *scene) accountForNames() finding {
-	var strays []string
+	var unexpected []string
 	beyond := func(text string) bool {
 		address, err := netip.ParseAddr(text)
 		standardV6 := address.IsMulticast() || address == netip.MustParseAddr("fe00::")
@@ -112,7 +112,7 @@ func (s *scene) accountForNames() finding {
 	hosts, _ := s.rows("/etc/hosts", 0)
 	for _, row := range hosts {
 		if !strings.HasPrefix(row[0], "#") && beyond(row[0]) {
-			strays = append(strays, "/etc/hosts has "+strings.Join(row, " "))
+			unexpected = append(unexpected, "/etc/hosts has "+strings.Join(row, " "))
 		}
 	}
 	resolver, read := s.rows("/etc/resolv.conf", 0)
@@ -122,8 +122,8 @@ func (s *scene) accountForNames() finding {
 	}
 	for _, row := range resolver {
 		if len(row) > 1 && row[0] == "nameserver" && beyond(row[1]) {
-			strays = append(strays, "/etc/resolv.conf has "+row[1])
+			unexpected = append(unexpected, "/etc/resolv.conf has "+row[1])
 		}
 	}
-	return unless(strays, "loopback only")
+	return failIfAny(unexpected, "loopback only")
 }

@@ -17,7 +17,7 @@ func ruleChecks(binds []evidence.Bind) (checks []check) {
 			checks = append(checks, check{
 				id:       "rules.path:" + b.Rule,
 				expected: "each path of the rule is read-only, hidden or pinned in place, for every process",
-				fix:      blame + "keep the binds over the workdir; if the path changed during the start, run again",
+				fix:      notApplied + "keep the binds over the workdir; if the path changed during the start, run again",
 				judge:    func(s *scene) finding { return s.judgeBinds(byRule[b.Rule]) },
 			})
 		}
@@ -27,15 +27,15 @@ func ruleChecks(binds []evidence.Bind) (checks []check) {
 }
 
 func (s *scene) judgeBinds(binds []evidence.Bind) finding {
-	var strays, held []string
+	var unexpected, held []string
 	for _, b := range binds {
 		state, fault := s.judgeBind(b)
 		if fault != "" {
-			strays = append(strays, b.Target+" "+fault)
+			unexpected = append(unexpected, b.Target+" "+fault)
 		}
 		held = append(held, b.Target+" is "+state)
 	}
-	return unless(strays, strconv.Itoa(len(binds))+" held: "+some(held))
+	return failIfAny(unexpected, strconv.Itoa(len(binds))+" held: "+summarize(held))
 }
 
 func (s *scene) judgeBind(b evidence.Bind) (state, fault string) {
@@ -44,7 +44,7 @@ func (s *scene) judgeBind(b evidence.Bind) (state, fault string) {
 	switch {
 	case !mounted || !exists:
 		return "", "is not mounted"
-	case s.Plan.Local && !s.Facts.Shipped && file.ID != b.Source:
+	case s.Plan.Shares.Has(evidence.Kernel|evidence.Files) && file.ID != b.Source:
 		return "", "is another file than was asked for: " + m.String()
 	case b.Writable:
 		// A mount point cannot be renamed or removed.

@@ -62,19 +62,19 @@ func (s *scene) statuses() map[string]map[string]string {
 
 // everyStatus judges fields of each process's status.
 func (s *scene) everyStatus(good func(value string) bool, observed string, keys ...string) finding {
-	var strays []string
+	var unexpected []string
 	for process, status := range s.statuses() {
 		for _, key := range keys {
 			value, shown := status[key]
 			if !shown {
-				return unknown("the status of " + process + " does not show " + key)
+				return inconclusive("the status of " + process + " does not show " + key)
 			}
 			if !good(value) {
-				strays = append(strays, process+" has "+key+" "+value)
+				unexpected = append(unexpected, process+" has "+key+" "+value)
 			}
 		}
 	}
-	return unless(strays, observed)
+	return failIfAny(unexpected, observed)
 }
 
 // rows splits a table of /proc into fields, less its header lines.
@@ -96,13 +96,13 @@ func (s *scene) blocked(attempt, control string, errnos ...string) finding {
 	outcome, tried := s.Seen.Tried[attempt]
 	switch {
 	case !tried:
-		return unknown("no probe could try to " + attempt)
+		return inconclusive("no probe could try to " + attempt)
 	case outcome == evidence.Succeeded:
 		return fail("the probe could " + attempt)
 	case s.Seen.Tried[control] != evidence.Succeeded:
-		return unknown("the control failed: the probe could not " + control + ": " + s.Seen.Tried[control])
+		return inconclusive("the control failed: the probe could not " + control + ": " + s.Seen.Tried[control])
 	case !slices.Contains(errnos, outcome):
-		return unknown("trying to " + attempt + " gave " + outcome)
+		return inconclusive("trying to " + attempt + " gave " + outcome)
 	}
 	return pass("trying to " + attempt + " gave " + outcome)
 }

@@ -13,7 +13,7 @@ import (
 var secretChecks = []check{
 	{
 		id: "secrets.environment", expected: "no variable but the sandbox's own and those that the policy names",
-		fix:   blame + "pass none of the host's variables",
+		fix:   notApplied + "pass none of the host's variables",
 		judge: (*scene).accountForVariables,
 	},
 	{
@@ -28,7 +28,7 @@ var secretChecks = []check{
 	},
 	{
 		id: "secrets.descriptors", expected: "no open file but stdin, stdout and stderr",
-		fix:   blame + "let the container inherit no descriptor",
+		fix:   notApplied + "let the container inherit no descriptor",
 		judge: (*scene).accountForDescriptors,
 	},
 }
@@ -53,65 +53,65 @@ func (s *scene) variables() []string { return slices.Concat(s.Seen.Env, s.Seen.G
 
 func (s *scene) accountForVariables() finding {
 	if s.env["PATH"] == "" {
-		return unknown("the control failed: the probe does not see PATH")
+		return inconclusive("the control failed: the probe does not see PATH")
 	}
-	var strays []string
+	var unexpected []string
 	for _, variable := range s.Seen.Env {
 		usual := s.Plan.Foreign && (engineVariable.MatchString(variable) || usualVariable.MatchString(variable))
 		if !usual && !slices.Contains(s.Plan.Env, variable) {
-			strays = append(strays, name(variable))
+			unexpected = append(unexpected, name(variable))
 		}
 	}
 	for _, variable := range s.Seen.GuestEnv {
 		if !engineVariable.MatchString(variable) && isSet(variable) {
-			strays = append(strays, name(variable)+" in PID 1")
+			unexpected = append(unexpected, name(variable)+" in PID 1")
 		}
 	}
-	return unless(strays, strconv.Itoa(len(s.Seen.Env))+" variables, each accounted for")
+	return failIfAny(unexpected, strconv.Itoa(len(s.Seen.Env))+" variables, each accounted for")
 }
 
 func (s *scene) judgeModelKey() finding {
 	if s.env["PATH"] == "" {
-		return unknown("the control failed: the probe does not see PATH")
+		return inconclusive("the control failed: the probe does not see PATH")
 	}
-	var strays []string
+	var unexpected []string
 	for _, variable := range s.variables() {
 		_, value, _ := strings.Cut(variable, "=")
 		holds := func(secret string) bool { return strings.Contains(value, secret) }
 		if value != "" && slices.Contains(evidence.KeyVariables, name(variable)) || slices.ContainsFunc(s.Plan.Secrets, holds) {
-			strays = append(strays, name(variable)+" holds a key")
+			unexpected = append(unexpected, name(variable)+" holds a key")
 		}
 	}
-	return unless(strays, "in none of "+strconv.Itoa(len(s.variables()))+" variables")
+	return failIfAny(unexpected, "in none of "+strconv.Itoa(len(s.variables()))+" variables")
 }
 
 func (s *scene) judgeCredentials() finding {
 	if _, examined := s.Seen.Paths["/"]; !examined {
-		return unknown("the control failed: no probe could examine /")
+		return inconclusive("the control failed: no probe could examine /")
 	}
-	var strays []string
+	var unexpected []string
 	for _, p := range evidence.CredentialPaths {
 		inHome := strings.HasPrefix(p, "~")
 		p = strings.Replace(p, "~", s.env["HOME"], 1)
 		// What a used HOME holds was made inside.
 		if file, exists := s.Seen.Paths[p]; exists && !file.Empty && (!inHome || !s.Plan.Used) {
-			strays = append(strays, p)
+			unexpected = append(unexpected, p)
 		}
 	}
-	return unless(strays, "none in "+strconv.Itoa(len(evidence.CredentialPaths))+" usual places")
+	return failIfAny(unexpected, "none in "+strconv.Itoa(len(evidence.CredentialPaths))+" usual places")
 }
 
 func (s *scene) accountForDescriptors() finding {
 	const dir = "/proc/self/fd"
 	open := s.Seen.Dirs[dir]
 	if !slices.Contains(open, "1") {
-		return unknown("the control failed: no probe could list its own stdout")
+		return inconclusive("the control failed: no probe could list its own stdout")
 	}
-	var strays []string
+	var unexpected []string
 	for _, fd := range open {
 		if fd != "0" && fd != "1" && fd != "2" {
-			strays = append(strays, fd+" is "+s.Seen.Links[dir+"/"+fd])
+			unexpected = append(unexpected, fd+" is "+s.Seen.Links[dir+"/"+fd])
 		}
 	}
-	return unless(strays, "only 0, 1 and 2")
+	return failIfAny(unexpected, "only 0, 1 and 2")
 }

@@ -12,7 +12,7 @@ var settingChecks = []check{
 	{
 		id: "settings.managed", expected: evidence.SettingsDir + " holds our managed settings and nothing else, read-only",
 		oursOnly: true,
-		fix:      blame + "mount nothing on " + evidence.SettingsDir + ", and keep the root read-only",
+		fix:      notApplied + "mount nothing on " + evidence.SettingsDir + ", and keep the root read-only",
 		judge:    (*scene).judgeManagedSettings,
 	},
 	{
@@ -34,20 +34,20 @@ func (s *scene) judgeManagedSettings() finding {
 	if !read {
 		return unread(evidence.SettingsDir)
 	}
-	var strays []string
+	var unexpected []string
 	for _, name := range names {
 		if _, ours := s.Plan.Settings[evidence.SettingsDir+"/"+name]; !ours {
-			strays = append(strays, name+" is not ours")
+			unexpected = append(unexpected, name+" is not ours")
 		}
 	}
 	findings := []finding{s.readOnly(evidence.SettingsDir)}
 	for _, p := range slices.Sorted(maps.Keys(s.Plan.Settings)) {
 		if content, read := s.Seen.Files[p]; !read || content != s.Plan.Settings[p] {
-			strays = append(strays, p+" is missing, unreadable or changed")
+			unexpected = append(unexpected, p+" is missing, unreadable or changed")
 		}
 		findings = append(findings, s.readOnly(p))
 	}
-	return all(append(findings, unless(strays, strconv.Itoa(len(names))+" files, as written"))...)
+	return all(append(findings, failIfAny(unexpected, strconv.Itoa(len(names))+" files, as written"))...)
 }
 
 func (s *scene) judgeStartupFiles() finding {
@@ -56,7 +56,7 @@ func (s *scene) judgeStartupFiles() finding {
 	if !read {
 		return unread("HOME (" + home + ")")
 	}
-	return unless(slices.DeleteFunc(slices.Clone(names), func(name string) bool {
+	return failIfAny(slices.DeleteFunc(slices.Clone(names), func(name string) bool {
 		return !slices.Contains(evidence.StartupFiles, name)
 	}), "none")
 }
@@ -70,13 +70,13 @@ var switches = []string{
 
 func (s *scene) judgeSwitches() finding {
 	if s.env["PATH"] == "" {
-		return unknown("the control failed: the probe does not see PATH")
+		return inconclusive("the control failed: the probe does not see PATH")
 	}
-	var strays []string
+	var unexpected []string
 	for _, variable := range s.variables() {
 		if slices.Contains(switches, name(variable)) && isSet(variable) {
-			strays = append(strays, name(variable))
+			unexpected = append(unexpected, name(variable))
 		}
 	}
-	return unless(strays, "none")
+	return failIfAny(unexpected, "none")
 }

@@ -22,9 +22,9 @@ var noSuchName = []string{"ENOENT", "ENAMETOOLONG", "EILSEQ"}
 
 func (s *scene) judgeSpellings() finding {
 	if s.Seen.Spellings == nil {
-		return unknown("no spelling was tried")
+		return inconclusive("no spelling was tried")
 	}
-	var strays, doubts []string
+	var unexpected, doubts []string
 	for other, original := range s.Plan.Spellings {
 		found, tried := s.Seen.Spellings[other]
 		switch {
@@ -36,11 +36,11 @@ func (s *scene) judgeSpellings() finding {
 		case found.Listed: // it is another file
 		case found.Opened != "" && found.Opened == found.Original: // the kernel folds the name itself, and keeps the mount
 		default:
-			strays = append(strays, other+" leads to "+original+", round its mount")
+			unexpected = append(unexpected, other+" leads to "+original+", round its mount")
 		}
 	}
-	if len(strays) == 0 && len(doubts) > 0 {
-		return unknown(some(doubts))
+	if len(unexpected) == 0 && len(doubts) > 0 {
+		return inconclusive(summarize(doubts))
 	}
-	return unless(strays, strconv.Itoa(len(s.Plan.Spellings))+" other spellings lead round no mount")
+	return failIfAny(unexpected, strconv.Itoa(len(s.Plan.Spellings))+" other spellings lead round no mount")
 }

@@ -13,8 +13,14 @@ cp -L "$node" node-files/node
 ldd "$node" | awk '/=> \// { print $3 }' | xargs cp -Lt node-files
 cp -L "$(ldd "$node" | awk '$1 ~ /^\// { print $1 }')" node-files/loader
 
+# Debian keeps all modules in one place. The largest are build tools, which Node and npm never load.
+copy_modules() {
+	tar -cC /usr/share --exclude={'core-js*',@types,@babel,es-abstract,'lodash*',caniuse-lite,'*.map','*.ts'} nodejs |
+		tar -xC node-files
+}
+
 if [[ $npm == /usr/share/nodejs/* ]]; then
-	cp -a /usr/share/nodejs node-files
+	copy_modules
 	ln -s node-files/nodejs/npm npm
 else
 	cp -RL "${npm%/bin/*}" npm
@@ -23,7 +29,7 @@ rm -rf npm/docs npm/man
 
 # Debian's build loads parts of itself from a fixed path, so it gets one of the same length that can be written.
 if grep -qs /usr/share/nodejs/ node-files/libnode*; then
-	[[ -d node-files/nodejs ]] || cp -a /usr/share/nodejs node-files
+	[[ -d node-files/nodejs ]] || copy_modules
 	LC_ALL=C sed -i 's|/usr/share/nodejs/|/tmp/share/nodejs/|g' node-files/libnode*
 fi
 

@@ -33,7 +33,8 @@ func source() map[string][]byte {
 }
 
 var digest = sync.OnceValue(func() string {
-	files, sum := source(), sha256.New()
+	files := source()
+	sum := sha256.New()
 	for _, name := range slices.Sorted(maps.Keys(files)) {
 		fmt.Fprintf(sum, "%s %d\n%s", name, len(files[name]), files[name])
 	}

@@ -15,7 +15,8 @@ type Engine interface {
 	Host(ctx context.Context) (Host, error)
 	// Start fails rather than drop any part of spec, and then leaves nothing behind.
 	Start(ctx context.Context, spec *Spec) (Container, error)
-	// Sweep removes what dead runners left.
+	// Sweep removes what dead runners left, and containers whose Close failed.
+	// It fails if one of them may still run.
 	Sweep(ctx context.Context) error
 }
 
@@ -29,6 +30,14 @@ type Host struct {
 	// Local says that containers run on the runner's kernel, as processes
 	// that the runner can see.
 	Local bool
+}
+
+// shares counts on the files being ours, until a container says that it was shipped.
+func (h Host) shares() evidence.Sharing {
+	if h.Local {
+		return evidence.Local | evidence.Files
+	}
+	return evidence.Files
 }
 
 // Spec is the container that an engine must make. All else is fixed: a
@@ -63,10 +72,12 @@ type Bind struct {
 type Container interface {
 	// Close kills and removes the container, and ends any Read or Write in
 	// progress. Every call returns only when that is done, with the same result.
+	// After an error that does not wrap [ErrViolation], the container may still run.
 	io.ReadWriteCloser
 	// Inspect gives the view from outside.
 	Inspect(ctx context.Context) (evidence.Facts, error)
-	// Wait returns once the guest has ended, also after Close.
+	// Wait returns once the guest has ended, also after Close. It fails if it
+	// cannot tell, so nil means that no process of the container is left.
 	Wait(ctx context.Context) (Exit, error)
 }
 

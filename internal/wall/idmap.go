@@ -11,6 +11,8 @@ import (
 	"strconv"
 	"strings"
 	"syscall"
+
+	"github.com/sandboxrun/sandboxrun/internal/wall/evidence"
 )
 
 // mapRoot lets a sandbox that is not root work in a tree that root owns, as in
@@ -39,7 +41,7 @@ func (b *box) mapRoot(spec *Spec, m *idMapper) error {
 	return nil
 }
 
-func (b *box) canMapIDs() bool { return os.Geteuid() == 0 && b.host.Local }
+func (b *box) canMapIDs() bool { return os.Geteuid() == 0 && b.plan.Shares.Has(evidence.Local) }
 
 // idMapper is the guest's "idmap", which makes the mounts and holds them until stop.
 type idMapper struct {
@@ -104,7 +106,7 @@ func (b *box) redirectRootBinds(spec *Spec, dir string) (sources []string, err e
 			return nil, err
 		}
 		const othersRead = 0o004
-		readable := i > 0 && !bind.Writable && (source.Mode&othersRead != 0 || !b.host.Local)
+		readable := i > 0 && !bind.Writable && (source.Mode&othersRead != 0 || !b.plan.Shares.Has(evidence.Kernel))
 		if source.Uid != 0 || readable {
 			continue
 		}

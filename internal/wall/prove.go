@@ -55,7 +55,7 @@ func (b *box) prove(ctx context.Context) error {
 
 func (b *box) notes() []string {
 	notes := slices.Clone(b.workdir.Notes)
-	if !b.host.Local {
+	if !b.plan.Shares.Has(evidence.Local) {
 		notes = append(notes, remoteNote)
 	}
 	if b.onGVisor() {
@@ -73,6 +73,9 @@ func (b *box) gather(ctx context.Context) (_ *evidence.Evidence, err error) {
 	if !b.plan.Used {
 		if b.facts, err = b.container.Inspect(ctx); err != nil {
 			return nil, err
+		}
+		if b.facts.Shipped {
+			b.plan.Shares &^= evidence.Files
 		}
 		if b.plan.Env, err = b.request.Env(b.facts.ImageEnv); err != nil {
 			return nil, err
@@ -121,14 +124,16 @@ func (b *box) observe(ctx context.Context) (seen evidence.Observation, err error
 }
 
 func (b *box) cgroupFromOutside() (evidence.Cgroup, error) {
-	if !b.host.Local {
+	if !b.plan.Shares.Has(evidence.Processes) {
 		return evidence.Cgroup{}, errors.New("the engine is not local")
 	}
 	return cgroup.Read(b.facts.PID)
 }
 
 // onGVisor is settled before the start. The probes then demand that it is true.
-func (b *box) onGVisor() bool { return b.host.Runtime == evidence.GVisor && b.host.Local }
+func (b *box) onGVisor() bool {
+	return b.host.Runtime == evidence.GVisor && b.plan.Shares.Has(evidence.Processes)
+}
 
 func (b *box) probedPaths() []string {
 	paths := slices.AppendSeq([]string{evidence.Workdir}, maps.Keys(b.plan.Settings))

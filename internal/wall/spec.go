@@ -45,7 +45,10 @@ func (b *box) makeSpec(guest string) (*Spec, error) {
 		Copy:     b.workdir.Copy,
 		Progress: b.request.Progress,
 	}
-	b.plan = evidence.Plan{UID: spec.UID, GID: spec.GID, Limits: spec.Limits, Local: b.host.Local, Settings: map[string]string{}}
+	b.plan.UID = spec.UID
+	b.plan.GID = spec.GID
+	b.plan.Limits = spec.Limits
+	b.plan.Settings = map[string]string{}
 	if err := b.addBinds(spec); err != nil {
 		return nil, err
 	}

@@ -86,6 +86,7 @@ func (b *box) start(ctx context.Context, engine Engine) error {
 // reach asks the engine about its machine, and gets the guest for that machine.
 func (b *box) reach(ctx context.Context, engine Engine, mapper *idMapper) (err error) {
 	b.host, err = engine.Host(ctx)
+	b.plan.Shares = b.host.shares()
 	b.identity.Engine = b.host.Engine
 	b.identity.EngineVersion = b.host.Version
 	b.identity.Runtime = b.host.Runtime

@@ -19,6 +19,7 @@ import (
 	"github.com/docker/docker/client"
 	"github.com/docker/docker/pkg/stdcopy"
 
+	"github.com/sandboxrun/sandboxrun/internal/disk"
 	"github.com/sandboxrun/sandboxrun/internal/text"
 	"github.com/sandboxrun/sandboxrun/internal/wall/evidence"
 	"github.com/sandboxrun/sandboxrun/sandbox"
@@ -26,43 +27,47 @@ import (
 
 // running is a [sandbox.Container].
 type running struct {
-	client   *client.Client
+	engine   *Engine
 	id       string
 	warnings []string
 	image    *baseImage
-	podman   bool
+	marker   *disk.Lock
 
 	attached types.HijackedResponse
 	stdout   *io.PipeReader
 	stderr   *text.Head
 	started  bool
 
-	// removed is closed when the daemon has said so, or can no longer say.
-	removed chan struct{}
+	// waited is closed when the daemon has said that the container is gone or,
+	// with waitErr, when it can no longer say.
+	waited  chan struct{}
 	code    int
 	waitErr error
 
 	close func() error
 }
 
-func newRunning(api *client.Client, created container.CreateResponse, image *baseImage) *running {
+func newRunning(e *Engine, created container.CreateResponse, image *baseImage, marker *disk.Lock) *running {
 	c := &running{
-		client: api, id: created.ID, warnings: created.Warnings, image: image,
-		stderr: text.NewHead(1000), removed: make(chan struct{}),
+		engine: e, id: created.ID, warnings: created.Warnings, image: image, marker: marker,
+		stderr: text.NewHead(1000), waited: make(chan struct{}),
 	}
-	c.close = sync.OnceValue(c.remove)
+	c.close = sync.OnceValue(func() error {
+		if err := c.remove(); err != nil {
+			return errors.Join(err, c.marker.Close()) // The marker stays, for the next sweep.
+		}
+		_ = removeMarker(c.marker) // The container is gone, and the next sweep tries again.
+		return nil
+	})
 	return c
 }
 
 func (c *running) start(ctx context.Context) (err error) {
-	c.attached, err = c.client.ContainerAttach(
-		ctx,
-		c.id,
-		container.AttachOptions{Stream: true, Stdin: true, Stdout: true, Stderr: true},
-	)
-	if err != nil && c.podman {
+	streams := container.AttachOptions{Stream: true, Stdin: true, Stdout: true, Stderr: true}
+	c.attached, err = c.engine.client.ContainerAttach(ctx, c.id, streams)
+	if err != nil && c.engine.podman != nil {
 		// It runs the runtime at the attach, but gives the reason for a failure only at a start.
-		return cmp.Or(c.client.ContainerStart(ctx, c.id, container.StartOptions{}), err)
+		return cmp.Or(c.engine.client.ContainerStart(ctx, c.id, container.StartOptions{}), err)
 	}
 	if err != nil {
 		return err
@@ -74,18 +79,19 @@ func (c *running) start(ctx context.Context) (err error) {
 		demuxed.CloseWithError(err)
 	}()
 
-	exited, failed := c.client.ContainerWait(context.WithoutCancel(ctx), c.id, container.WaitConditionRemoved)
+	exited, failed := c.engine.client.ContainerWait(context.WithoutCancel(ctx), c.id, container.WaitConditionRemoved)
 	go func() {
-		defer close(c.removed)
+		defer close(c.waited)
 		select {
 		case exit := <-exited:
-			if c.code = int(exit.StatusCode); exit.Error != nil && exit.Error.Message != "" {
+			c.code = int(exit.StatusCode)
+			if exit.Error != nil && exit.Error.Message != "" {
 				c.waitErr = errors.New(exit.Error.Message)
 			}
 		case c.waitErr = <-failed:
 		}
 	}()
-	err = c.client.ContainerStart(context.WithoutCancel(ctx), c.id, container.StartOptions{})
+	err = c.engine.client.ContainerStart(context.WithoutCancel(ctx), c.id, container.StartOptions{})
 	c.started = err == nil
 	return err
 }
@@ -103,14 +109,14 @@ func (c *running) remove() error {
 	}
 	if c.started {
 		select {
-		case <-c.removed:
+		case <-c.waited:
 			if c.waitErr == nil {
 				return nil
 			}
 		case <-time.After(time.Second):
 		}
 	}
-	return forceRemove(c.client, c.id)
+	return forceRemove(c.engine.client, c.id)
 }
 
 func forceRemove(api *client.Client, id string) error {
@@ -129,20 +135,25 @@ func forceRemove(api *client.Client, id string) error {
 	}
 }
 
+// Wait fails if the daemon was lost, since the container may have outlived it.
 func (c *running) Wait(ctx context.Context) (sandbox.Exit, error) {
 	select {
 	case <-ctx.Done():
 		return sandbox.Exit{}, ctx.Err()
-	case <-c.removed:
+	case <-c.waited:
 	}
-	return sandbox.Exit{Code: c.code, Stderr: c.stderr.String(), OutOfMemory: c.code == 137 && c.sawOOM(ctx)}, c.waitErr
+	const killed = 137
+	stderr := c.stderr.String()
+	return sandbox.Exit{
+		Code: c.code, Stderr: stderr + c.engine.explain(stderr), OutOfMemory: c.code == killed && c.sawOOM(ctx),
+	}, c.waitErr
 }
 
 // sawOOM asks the daemon's log of events, which outlives the container.
 func (c *running) sawOOM(ctx context.Context) bool {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
-	seen, ended := c.client.Events(ctx, events.ListOptions{
+	seen, ended := c.engine.client.Events(ctx, events.ListOptions{
 		Since: "1", Until: strconv.FormatInt(time.Now().Unix()+1, 10),
 		Filters: filters.NewArgs(filters.Arg("container", c.id), filters.Arg("event", string(events.ActionOOM))),
 	})
@@ -160,7 +171,7 @@ var dropsLimit = regexp.MustCompile(`(?i)discarded|support (CPU|memory limit)`)
 func (c *running) Inspect(ctx context.Context) (evidence.Facts, error) {
 	logged := make(chan bool, 1)
 	go func() { logged <- c.isLogged(ctx) }()
-	state, err := c.client.ContainerInspect(ctx, c.id)
+	state, err := c.engine.client.ContainerInspect(ctx, c.id)
 	if err != nil {
 		return evidence.Facts{}, err
 	}
@@ -168,7 +179,7 @@ func (c *running) Inspect(ctx context.Context) (evidence.Facts, error) {
 		return evidence.Facts{}, errors.New("the daemon's account of the container is incomplete")
 	}
 	facts := evidence.Facts{
-		ImageDigest: c.image.id, ImageEnv: c.image.env, PID: state.State.Pid, Mounts: engineMounts(c.id, c.podman),
+		ImageDigest: c.image.id, ImageEnv: c.image.env, PID: state.State.Pid, Mounts: engineMounts(c.id, c.engine.podman != nil),
 	}
 	// Docker drops what the kernel lacks with only a warning. The probes read
 	// each limit back, and a warning about one of ours adds the cause.
@@ -178,7 +189,7 @@ func (c *running) Inspect(ctx context.Context) (evidence.Facts, error) {
 		}
 	}
 	// Podman always ends stdin with the first client, and does not say so.
-	if !state.HostConfig.AutoRemove || !state.Config.StdinOnce && !c.podman {
+	if !state.HostConfig.AutoRemove || !state.Config.StdinOnce && c.engine.podman == nil {
 		facts.Problems = append(facts.Problems, "the container would outlive its runner")
 	}
 	if <-logged || state.HostConfig.LogConfig.Type != "none" {
@@ -189,7 +200,7 @@ func (c *running) Inspect(ctx context.Context) (evidence.Facts, error) {
 
 // isLogged tries to read back the guest's first line.
 func (c *running) isLogged(ctx context.Context) bool {
-	log, err := c.client.ContainerLogs(ctx, c.id, container.LogsOptions{ShowStdout: true})
+	log, err := c.engine.client.ContainerLogs(ctx, c.id, container.LogsOptions{ShowStdout: true})
 	if err != nil {
 		return false
 	}

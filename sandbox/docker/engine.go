@@ -13,6 +13,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/docker/docker/api/types/system"
 	"github.com/docker/docker/client"
 
 	"github.com/sandboxrun/sandboxrun/internal/guest"
@@ -28,6 +29,7 @@ type Engine struct {
 	mu     sync.Mutex
 	client *client.Client
 	host   sandbox.Host
+	info   system.Info
 	podman *podman // nil for Docker
 }
 
@@ -76,14 +78,28 @@ func (e *Engine) Host(ctx context.Context) (sandbox.Host, error) {
 			return unknown, err
 		}
 	}
-	e.client, e.host = api, sandbox.Host{
+	e.client = api
+	e.info = info
+	e.host = sandbox.Host{
 		Engine:  "docker",
 		Version: version,
 		Runtime: runtime,
 		Arch:    guest.GoArch(info.Architecture),
 		CPUs:    float64(info.NCPU),
 		Memory:  info.MemTotal,
-		Local:   !strings.Contains(info.OperatingSystem, "Docker Desktop") && isLocal(api.DaemonHost(), info.KernelVersion),
+		Local:   !strings.Contains(info.OperatingSystem, "Docker Desktop") && isLocal(api.DaemonHost(), info),
 	}
 	return e.host, nil
+}
+
+// usesSELinux reports whether containers may open only files that are labelled for them.
+func (e *Engine) usesSELinux() bool { return slices.Contains(e.info.SecurityOptions, "name=selinux") }
+
+// explain returns the cause of a failed start where the daemon's complaint hides it, and else "".
+func (e *Engine) explain(complaint string) string {
+	if strings.HasPrefix(e.info.DockerRootDir, "/var/snap/") && strings.Contains(complaint, "operation not permitted") {
+		return "\nDocker from the snap cannot start a container under no-new-privileges, which AppArmor denies it: " +
+			"install Docker from apt, or use --engine oci"
+	}
+	return ""
 }

@@ -10,7 +10,6 @@ import (
 	"strings"
 
 	cerrdefs "github.com/containerd/errdefs"
-	"github.com/docker/docker/api/types/build"
 	"github.com/docker/docker/api/types/image"
 	"github.com/docker/docker/api/types/registry"
 	"github.com/google/go-containerregistry/pkg/authn"
@@ -29,7 +28,8 @@ type baseImage struct {
 
 // findImage returns the image, which it first builds, imports or pulls if need be.
 func (e *Engine) findImage(ctx context.Context, ref string, progress func(string)) (*baseImage, error) {
-	tag, get := ref, func() error { return e.pull(ctx, ref, progress) }
+	tag := ref
+	get := func() error { return e.pull(ctx, ref, progress) }
 	if ref == images.Default {
 		get = func() error { return e.buildDefault(ctx, progress) }
 	} else if path, isRootfs := strings.CutPrefix(ref, "rootfs:"); isRootfs {
@@ -55,23 +55,36 @@ func (e *Engine) findImage(ctx context.Context, ref string, progress func(string
 	return &baseImage{id: found.ID, env: found.Config.Env, hasVolumes: len(found.Config.Volumes) > 0}, nil
 }
 
-func (e *Engine) pull(ctx context.Context, ref string, progress func(string)) error {
+// login finds the user's login for ref's registry, with the same files and credential helpers as the docker command.
+func login(ctx context.Context, ref string) (registry.AuthConfig, error) {
 	parsed, err := name.ParseReference(ref)
 	if err != nil {
-		return err
+		return registry.AuthConfig{}, err
 	}
-	// The same logins and credential helpers as the docker command.
-	login, err := authn.Resolve(ctx, authn.DefaultKeychain, parsed.Context())
+	found, err := authn.Resolve(ctx, authn.DefaultKeychain, parsed.Context())
+	if err != nil {
+		return registry.AuthConfig{}, err
+	}
+	secret, err := authn.Authorization(ctx, found)
+	if err != nil {
+		return registry.AuthConfig{}, err
+	}
+	server := parsed.Context().RegistryStr()
+	if server == name.DefaultRegistry {
+		server = authn.DefaultAuthKey
+	}
+	return registry.AuthConfig{
+		ServerAddress: server, Username: secret.Username, Password: secret.Password,
+		IdentityToken: secret.IdentityToken, RegistryToken: secret.RegistryToken,
+	}, nil
+}
+
+func (e *Engine) pull(ctx context.Context, ref string, progress func(string)) error {
+	auth, err := login(ctx, ref)
 	if err != nil {
 		return err
 	}
-	secret, err := authn.Authorization(ctx, login)
-	if err != nil {
-		return err
-	}
-	header, err := registry.EncodeAuthConfig(registry.AuthConfig{
-		Username: secret.Username, Password: secret.Password, IdentityToken: secret.IdentityToken, RegistryToken: secret.RegistryToken,
-	})
+	header, err := registry.EncodeAuthConfig(auth)
 	if err != nil {
 		return err
 	}
@@ -84,34 +97,9 @@ func (e *Engine) pull(ctx context.Context, ref string, progress func(string)) er
 	return nil
 }
 
-func (e *Engine) buildDefault(ctx context.Context, progress func(string)) error {
-	rootfs, err := images.BuildRootfs(ctx, progress)
-	if err == nil {
-		return e.importRootfs(ctx, rootfs, images.Default, progress)
-	}
-	if !errors.Is(err, images.ErrNoBuilder) {
-		return err
-	}
-	if err := e.buildRecipe(ctx, "", images.Default, progress); err != nil {
-		return fmt.Errorf("%w: install mmdebstrap, which needs no registry, or name another image with --image", err)
-	}
-	return nil
-}
-
-func (e *Engine) buildRecipe(ctx context.Context, base, tag string, progress func(string)) error {
-	progress("building " + tag + " from the default image's Dockerfile")
-	answer, err := e.client.ImageBuild(ctx, images.BuildContext(base), build.ImageBuildOptions{
-		Tags: []string{tag}, Remove: true, ForceRemove: true, NetworkMode: "host",
-	})
-	if err = follow(answer.Body, err, progress); err != nil {
-		return fmt.Errorf("the build failed (%w)", err)
-	}
-	return nil
-}
-
 func (e *Engine) importRootfs(ctx context.Context, path, tag string, progress func(string)) error {
 	progress("importing the root filesystem into Docker, once")
-	archive := piped(func(w io.Writer) error {
+	archive := tarball.Stream(func(w io.Writer) error {
 		if dir, err := os.OpenRoot(path); err == nil {
 			defer dir.Close()
 			return tarball.Pack(w, dir, nil)
@@ -131,13 +119,6 @@ func (e *Engine) importRootfs(ctx context.Context, path, tag string, progress fu
 func (e *Engine) importTar(ctx context.Context, archive io.Reader, tag string) error {
 	answer, err := e.client.ImageImport(ctx, image.ImportSource{Source: archive, SourceName: "-"}, tag, image.ImportOptions{})
 	return follow(answer, err, func(string) {})
-}
-
-// piped returns a reader of what write writes.
-func piped(write func(io.Writer) error) io.ReadCloser {
-	r, w := io.Pipe()
-	go func() { w.CloseWithError(write(w)) }()
-	return r
 }
 
 // follow reads the daemon's account of a long job, in which a failure comes last.

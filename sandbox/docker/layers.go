@@ -11,6 +11,7 @@ import (
 
 	"github.com/sandboxrun/sandboxrun/internal/disk"
 	"github.com/sandboxrun/sandboxrun/internal/disk/layer"
+	"github.com/sandboxrun/sandboxrun/internal/disk/tarball"
 )
 
 // cacheRepository holds the images that we derive. Our files are part of the
@@ -31,11 +32,7 @@ func layerTags(base *baseImage, layers []layer.Layer) (tags []string, err error)
 }
 
 func (e *Engine) addLayers(
-	ctx context.Context,
-	base *baseImage,
-	layers []layer.Layer,
-	tags []string,
-	progress func(string),
+	ctx context.Context, base *baseImage, layers []layer.Layer, tags []string, progress func(string),
 ) error {
 	parent := base.id
 	// Nothing in a request can undo an image's VOLUME, which would be one more
@@ -81,7 +78,7 @@ func (e *Engine) once(ctx context.Context, tag string, build func() error) error
 	return build()
 }
 
-// withScratch lends use a container of the image, which never starts.
+// withScratch calls use with a container of the image, which never starts.
 func (e *Engine) withScratch(ctx context.Context, image string, use func(id string) error) error {
 	created, err := e.client.ContainerCreate(context.WithoutCancel(ctx),
 		&container.Config{Image: image, Entrypoint: []string{"/nonexistent"}, WorkingDir: "/", User: "0:0", Labels: ownerLabels()},
@@ -106,7 +103,7 @@ func (e *Engine) flatten(ctx context.Context, image, tag string) error {
 
 func (e *Engine) commit(ctx context.Context, parent string, l layer.Layer, tag string) error {
 	return e.withScratch(ctx, parent, func(id string) error {
-		archive := piped(l.WriteTar)
+		archive := tarball.Stream(l.WriteTar)
 		defer archive.Close()
 		options := container.CopyToContainerOptions{AllowOverwriteDirWithFile: true}
 		if err := e.client.CopyToContainer(ctx, id, "/", archive, options); err != nil {

@@ -2,5 +2,7 @@
 
 package docker
 
+import "github.com/docker/docker/api/types/system"
+
 // isLocal is false: the containers' kernel is that of a virtual machine.
-func isLocal(_, _ string) bool { return false }
+func isLocal(string, system.Info) bool { return false }

@@ -132,7 +132,8 @@ type (
 )
 
 func (p *podman) translate(r request) podmanSpec {
-	c, h := r.config, r.host
+	c := r.config
+	h := r.host
 	const period = 100_000 // microseconds
 	s := podmanSpec{
 		Image: c.Image, Entrypoint: c.Entrypoint, UnsetEnv: true, Hostname: c.Hostname, User: c.User, WorkDir: c.WorkingDir,
@@ -162,6 +163,11 @@ func (p *podman) translate(r request) podmanSpec {
 			Type: "tmpfs", Source: "tmpfs", Destination: target, Options: strings.Split(options, ","),
 		})
 	}
+	// A mount of ours takes the place of the one that mounts.conf would add.
+	s.Mounts = append(s.Mounts, specs.Mount{
+		Type: "tmpfs", Source: "tmpfs", Destination: podmanSecrets,
+		Options: []string{"ro", "nosuid", "nodev", "noexec", "notmpcopyup", "mode=755", "size=4096"},
+	})
 	for _, m := range h.Mounts {
 		if m.Type == mount.TypeVolume {
 			s.Volumes = append(s.Volumes, podmanVolume{m.Target})
@@ -212,8 +218,12 @@ var podmanFiles = layer.Layer{
 	{Path: "/etc/resolv.conf", Mode: 0o644, Data: []byte("nameserver " + evidence.NameServer.Addr().String() + "\n")},
 }
 
-// podmanMounts are the mounts that Podman adds to container id, besides HOME.
-func podmanMounts(id string) (mounts []evidence.EngineMount) {
+// podmanSecrets is where Fedora's and podman machine's mounts.conf puts the host's subscriptions.
+const podmanSecrets = "/run/secrets"
+
+// podmanMounts are the mounts that container id has on Podman alone.
+func podmanMounts(id string) []evidence.EngineMount {
+	mounts := []evidence.EngineMount{{Target: podmanSecrets, Root: "^/$"}}
 	for _, path := range []string{"/etc/hostname", "/run/.containerenv"} {
 		mounts = append(mounts, evidence.EngineMount{Target: path, Root: "/" + id + "/userdata/" + filepath.Base(path) + "$"})
 	}

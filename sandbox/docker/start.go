@@ -4,8 +4,9 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"path/filepath"
+	"regexp"
 	"slices"
-	"strings"
 
 	cerrdefs "github.com/containerd/errdefs"
 	"github.com/docker/docker/api/types/container"
@@ -23,52 +24,76 @@ func (e *Engine) Start(ctx context.Context, spec *sandbox.Spec) (sandbox.Contain
 	if err != nil {
 		return nil, err
 	}
+	if spec.Copy && e.usesSELinux() {
+		// The daemon labels its volumes. We relabel no file: some of the binds are the user's.
+		spec.Progress("the daemon uses SELinux: sending it the copy")
+		return e.startShipped(ctx, spec, image)
+	}
 	c, err := e.launch(ctx, spec, image, e.newRequest(spec, image).with(bindMounts(spec.Binds, mount.PropagationPrivate)))
 	switch {
 	case err == nil:
 		return c, nil
-	case !strings.Contains(err.Error(), "bind source path does not exist"):
+	case !missingSource.MatchString(err.Error()):
 		return nil, err
 	case !spec.Copy:
 		return nil, fmt.Errorf("the daemon cannot see the workdir, as happens when it is remote or a sibling (%w): use --copy", err)
 	}
 	// A copy's name is unique, so no other directory there can pass for it.
+	spec.Progress("the daemon cannot see this machine's files: sending it the copy")
 	return e.startShipped(ctx, spec, image)
 }
+
+// missingSource matches how Docker, Docker Desktop and Podman refuse a bind that they cannot see.
+var missingSource = regexp.MustCompile(`bind source path does not exist|is not shared from the host|statfs .*: no such file`)
 
 func (r request) with(mounts []mount.Mount) request {
 	r.host.Mounts = slices.Concat(r.host.Mounts, mounts)
 	return r
 }
 
-// launch creates a container from the image with the spec's layers on top,
-// attaches to it and starts it.
+// launch creates a container, attaches to it and starts it.
 func (e *Engine) launch(ctx context.Context, spec *sandbox.Spec, image *baseImage, r request) (*running, error) {
+	marker, err := e.newMarker()
+	if err != nil {
+		return nil, err
+	}
+	r.config.Labels[markerLabel] = filepath.Base(marker.Path)
+	created, err := e.createWithLayers(ctx, spec, image, r)
+	if err != nil {
+		return nil, errors.Join(err, removeMarker(marker))
+	}
+	c := newRunning(e, created, image, marker)
+	if err := c.start(ctx); err != nil {
+		return nil, errors.Join(fmt.Errorf("the daemon did not start the container: %w%s", err, e.explain(err.Error())), c.Close())
+	}
+	return c, nil
+}
+
+// createWithLayers creates a container from the image with the spec's layers on top.
+func (e *Engine) createWithLayers(
+	ctx context.Context, spec *sandbox.Spec, image *baseImage, r request,
+) (created container.CreateResponse, err error) {
 	layers := slices.Clone(spec.Layers)
-	if last := len(layers) - 1; e.podman != nil {
+	if e.podman != nil {
+		last := len(layers) - 1
 		layers[last] = slices.Concat(layers[last], podmanFiles)
 	}
 	tags, err := layerTags(image, layers)
 	if err != nil {
-		return nil, err
+		return created, err
 	}
 	r.config.Image = tags[len(tags)-1]
-	created, err := e.create(ctx, r)
+	created, err = e.create(ctx, r)
 	if cerrdefs.IsNotFound(err) {
 		if err := e.addLayers(ctx, image, layers, tags, spec.Progress); err != nil {
-			return nil, fmt.Errorf("adding the guest to image %s: %w", spec.Image, err)
+			return created, fmt.Errorf("adding the guest to image %s: %w", spec.Image, err)
 		}
 		created, err = e.create(ctx, r)
 	}
 	if err != nil {
-		return nil, fmt.Errorf("the daemon did not create the container: %w", err)
+		return created, fmt.Errorf("the daemon did not create the container: %w", err)
 	}
-	c := newRunning(e.client, created, image)
-	c.podman = e.podman != nil
-	if err := c.start(ctx); err != nil {
-		return nil, errors.Join(fmt.Errorf("the daemon did not start the container: %w", err), c.Close())
-	}
-	return c, nil
+	return created, nil
 }
 
 // create is not cancelled with ctx: we must learn the id of whatever the daemon makes.

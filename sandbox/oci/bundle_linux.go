@@ -8,6 +8,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
 	"syscall"
 
@@ -27,12 +28,14 @@ const (
 	stateDir   = "state" // the runtime's own
 )
 
-// A bundle is a directory with all that one sandbox has on the host. The runner
-// and the runtime both hold its lock, so a free lock means that both are gone.
+// A bundle is a directory with all that one sandbox has on the host.
 type bundle struct {
-	dir  string
-	lock *disk.Lock
-	undo undo
+	dir string
+	// owner is the lock on dir, which the runner alone holds.
+	owner *disk.Lock
+	// inUse is the lock on lockFile, which the runtime inherits.
+	inUse *disk.Lock
+	undo  undo
 }
 
 // undo says how to remove a sandbox. It is on disk before the runtime starts.
@@ -42,6 +45,11 @@ type undo struct {
 	Runtime []string `json:"runtime"`
 	// CgroupParents are where it makes cgroups that are named like the bundle.
 	CgroupParents []string `json:"cgroup_parents"`
+	// Scope is the cgroup that systemd makes and removes, in place of those.
+	Scope string `json:"scope,omitempty"`
+	// Owned says that the runner locked the directory. Version 1 of the file may lack it,
+	// and then the runner holds only lockFile.
+	Owned bool `json:"owned,omitempty"`
 }
 
 func bundlesDir() (string, error) { return disk.StateDir("oci") }
@@ -54,12 +62,21 @@ func newBundle() (*bundle, error) {
 	if err != nil {
 		return nil, err
 	}
-	dir := filepath.Join(parent, "sandboxrun-"+disk.Nonce())
-	lock, err := disk.Hold(dir, lockFile, func() error { return os.Mkdir(dir, 0o700) })
+	b := &bundle{dir: filepath.Join(parent, "sandboxrun-"+disk.Nonce())}
+	b.owner, err = disk.Hold(b.dir, disk.Itself, func() error { return os.Mkdir(b.dir, 0o700) })
 	if err != nil {
-		return nil, errors.Join(err, os.RemoveAll(dir))
+		return nil, err
 	}
-	return &bundle{dir: dir, lock: lock}, nil
+	b.inUse, err = disk.TryLock(b.path(lockFile))
+	if err != nil {
+		return nil, errors.Join(err, b.remove())
+	}
+	return b, nil
+}
+
+func (b *bundle) unlock() {
+	_ = b.inUse.Close()
+	_ = b.owner.Close()
 }
 
 func writeJSON[T any](path string, value T) error {
@@ -74,7 +91,8 @@ func writeJSON[T any](path string, value T) error {
 func (b *bundle) command(ctx context.Context, args ...string) *exec.Cmd {
 	cmd := exec.CommandContext(ctx, b.undo.Runtime[0], b.undo.Runtime[1:]...)
 	cmd.Args = append(cmd.Args, args...)
-	cmd.Dir, cmd.Env = b.dir, runtimeEnv()
+	cmd.Dir = b.dir
+	cmd.Env = runtimeEnv()
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: true}
 	return cmd
 }
@@ -85,15 +103,30 @@ func (b *bundle) forceDelete() {
 	if len(b.undo.Runtime) == 0 {
 		return
 	}
-	ctx, cancel := context.WithTimeout(context.Background(), patience)
+	ctx, cancel := context.WithTimeout(context.Background(), runtimeTimeout)
 	defer cancel()
 	cmd := b.command(ctx, "delete", "--force", b.id())
 	cmd.Stdin = strings.NewReader("") // runsc changes the owner of its stdio, so no /dev/null.
 	_, _ = cmd.CombinedOutput()
 }
 
+// hasProcesses asks the kernel. That the runtime has exited does not settle it: it may have been killed.
+func (b *bundle) hasProcesses() bool {
+	if b.undo.Scope != "" {
+		events, _ := os.ReadFile(filepath.Join(b.undo.Scope, "cgroup.events"))
+		return strings.Contains(string(events), "populated 1")
+	}
+	return slices.ContainsFunc(b.undo.CgroupParents, func(parent string) bool {
+		pids, err := os.ReadFile(filepath.Join(parent, b.id(), "cgroup.procs"))
+		return len(pids) > 0 || err != nil && exists(filepath.Join(parent, b.id()))
+	})
+}
+
 // removeCgroups fails while a process is in one.
 func (b *bundle) removeCgroups() (err error) {
+	if b.undo.Scope != "" && b.hasProcesses() {
+		return fmt.Errorf("the cgroup %s still has processes", b.undo.Scope)
+	}
 	for _, parent := range b.undo.CgroupParents {
 		dir := filepath.Join(parent, b.id())
 		if failure := unix.Rmdir(dir); failure != nil && exists(dir) {
@@ -105,19 +138,12 @@ func (b *bundle) removeCgroups() (err error) {
 
 // remove leaves the bundle for the next sweep if the sandbox may still be there.
 func (b *bundle) remove() error {
-	defer b.lock.Close()
+	defer b.unlock()
 	if b.removeCgroups() != nil {
 		b.forceDelete()
 		if err := b.removeCgroups(); err != nil {
 			return err
 		}
 	}
-	if err := tree.RemoveAll(b.path(homeDir)); err != nil {
-		return err
-	}
-	// A sweep that finds the lock file gone makes it again, and then removes the rest itself.
-	if err := os.RemoveAll(b.dir); !errors.Is(err, unix.ENOTEMPTY) {
-		return err
-	}
-	return nil
+	return tree.RemoveAll(b.dir)
 }

@@ -25,8 +25,8 @@ type placement struct {
 	prefix string
 	// parents are the directories in which the runtime will make its cgroup.
 	parents []string
-	// systemd says that the user's systemd makes and removes the cgroup instead.
-	systemd bool
+	// slice, if set, is the directory in which the user's systemd makes and removes the cgroup instead.
+	slice string
 	// countsSwap is false where a limit on swap would be an error.
 	countsSwap bool
 }
@@ -56,7 +56,8 @@ func belowOwn(legacy map[string]string, unified string, root bool) (placement, e
 	var p placement
 	missing := slices.Clone(controllers)
 	for _, mount := range mounts {
-		own, held := unified, strings.Split(mount.VFSOptions, ",")
+		own := unified
+		held := strings.Split(mount.VFSOptions, ",")
 		if i := slices.IndexFunc(held, func(name string) bool { return legacy[name] != "" }); i >= 0 {
 			own = legacy[held[i]]
 		}
@@ -92,7 +93,7 @@ func delegated(own string) (placement, error) {
 	// A login shell's cgroup is root's, but the user's systemd has one to give.
 	manager := fmt.Sprintf("/user.slice/user-%[1]d.slice/user@%[1]d.service", os.Geteuid())
 	if offersControllers(manager) && exists(os.Getenv("XDG_RUNTIME_DIR")+"/bus") {
-		return placement{prefix: "user.slice:sandboxrun:", systemd: true, countsSwap: true}, nil
+		return placement{prefix: "user.slice:sandboxrun:", slice: cgroupRoot + manager + "/user.slice", countsSwap: true}, nil
 	}
 	return placement{}, errors.New("no cgroup with the cpu, memory and pids controllers is delegated to this user: " +
 		"log in with a systemd session (on Debian: apt install dbus-user-session) whose user@.service has " +

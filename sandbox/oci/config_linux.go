@@ -43,7 +43,8 @@ func (m *machine) config(spec *sandbox.Spec, b *bundle, rootfs string) *specs.Sp
 	}
 	if m.subordinate != nil {
 		config.Linux.Namespaces = append(config.Linux.Namespaces, specs.LinuxNamespace{Type: specs.UserNamespace})
-		config.Linux.UIDMappings, config.Linux.GIDMappings = sandboxMappings(spec.UID), sandboxMappings(spec.GID)
+		config.Linux.UIDMappings = sandboxMappings(spec.UID)
+		config.Linux.GIDMappings = sandboxMappings(spec.GID)
 	}
 	return config
 }
@@ -99,7 +100,8 @@ func resources(limits evidence.Limits, countsSwap bool) *specs.LinuxResources {
 	const period = 100_000                                                    // microseconds
 	memory := &specs.LinuxMemory{Limit: &limits.Memory, Swap: &limits.Memory} // Swap counts both.
 	if !countsSwap {
-		memory.Swap, memory.Swappiness = nil, new(uint64(0))
+		memory.Swap = nil
+		memory.Swappiness = new(uint64(0))
 	}
 	return &specs.LinuxResources{
 		Memory: memory,

@@ -64,8 +64,11 @@ func (c *container) start(ctx context.Context, m *machine, spec *sandbox.Spec) e
 
 // fill writes the bundle's files.
 func (m *machine) fill(b *bundle, spec *sandbox.Spec, root string) error {
-	b.undo = undo{Version: 1, Runtime: []string{m.runtime.Path, "--root", b.path(stateDir)}, CgroupParents: m.cgroups.parents}
-	if m.cgroups.systemd {
+	b.undo = undo{
+		Version: 1, Owned: true, Runtime: []string{m.runtime.Path, "--root", b.path(stateDir)}, CgroupParents: m.cgroups.parents,
+	}
+	if m.cgroups.slice != "" {
+		b.undo.Scope = m.cgroups.slice + "/sandboxrun-" + b.id() + ".scope"
 		b.undo.Runtime = append(b.undo.Runtime, "--systemd-cgroup")
 	}
 	config := m.config(spec, b, root)
@@ -87,7 +90,7 @@ func (m *machine) fill(b *bundle, spec *sandbox.Spec, root string) error {
 // run starts the runtime. If the runner dies, the guest's stdin ends and it exits.
 func (c *container) run(m *machine) error {
 	args := []string{"run", "--pid-file", c.bundle.path(pidFile)}
-	if m.runtime.Name == "runc" && !m.cgroups.systemd {
+	if m.runtime.Name == "runc" && m.cgroups.slice == "" {
 		args = append(args, "--keep") // The cgroup stays, to tell why the guest died.
 	}
 	cmd := c.bundle.command(context.Background(), append(args, c.bundle.id())...)
@@ -107,9 +110,13 @@ func (c *container) run(m *machine) error {
 		return err
 	}
 	defer guestOut.Close()
-	c.stdout, c.reader, c.stderr = stdout, bufio.NewReader(stdout), text.NewHead(4000)
-	cmd.Stdin, cmd.Stdout, cmd.Stderr = guestIn, guestOut, c.stderr
-	cmd.ExtraFiles = []*os.File{c.bundle.lock.File()}
+	c.stdout = stdout
+	c.reader = bufio.NewReader(stdout)
+	c.stderr = text.NewHead(4000)
+	cmd.Stdin = guestIn
+	cmd.Stdout = guestOut
+	cmd.Stderr = c.stderr
+	cmd.ExtraFiles = []*os.File{c.bundle.inUse.File()}
 	cmd.WaitDelay = time.Second // for stderr, should the guest outlive the runtime
 
 	start := (*exec.Cmd).Start
@@ -122,7 +129,8 @@ func (c *container) run(m *machine) error {
 	started := make(chan error)
 	go func() {
 		err := start(cmd)
-		if started <- err; err == nil {
+		started <- err
+		if err == nil {
 			_ = cmd.Wait()
 			close(c.ended)
 		}
@@ -135,9 +143,10 @@ func (c *container) run(m *machine) error {
 
 // awaitGuest returns once the guest has spoken and its process is known.
 func (c *container) awaitGuest(ctx context.Context, p program) error {
-	ctx, cancel := context.WithTimeout(ctx, patience)
+	ctx, cancel := context.WithTimeout(ctx, runtimeTimeout)
 	defer cancel()
-	defer context.AfterFunc(ctx, func() { c.stdout.Close() })()
+	stop := context.AfterFunc(ctx, func() { c.stdout.Close() })
+	defer stop()
 	_, _ = c.reader.Peek(1)
 
 	// runc writes the file only after it has let the guest run.
@@ -175,11 +184,18 @@ func (c *container) Inspect(context.Context) (evidence.Facts, error) {
 func (c *container) Wait(ctx context.Context) (sandbox.Exit, error) {
 	select {
 	case <-c.ended:
-		c.exitOnce.Do(c.noteExit)
-		return c.exit, nil
 	case <-ctx.Done():
 		return sandbox.Exit{}, context.Cause(ctx)
 	}
+	for c.bundle.hasProcesses() {
+		select {
+		case <-time.After(10 * time.Millisecond):
+		case <-ctx.Done():
+			return sandbox.Exit{}, fmt.Errorf("the runtime has exited, and the sandbox has not: %w", context.Cause(ctx))
+		}
+	}
+	c.exitOnce.Do(c.noteExit)
+	return c.exit, nil
 }
 
 // noteExit must run before the cgroup is removed.
@@ -210,7 +226,10 @@ func (c *container) Close() error {
 	return c.closeErr
 }
 
-func (c *container) closePipes() { _, _ = c.stdin.Close(), c.stdout.Close() }
+func (c *container) closePipes() {
+	_ = c.stdin.Close()
+	_ = c.stdout.Close()
+}
 
 // kill returns when the runtime has exited. The kernel lets that see the end of
 // PID 1 only once every other process of the sandbox is gone.
@@ -218,7 +237,7 @@ func (c *container) kill() {
 	grace := time.Second // for a runtime that is still starting
 	if c.guest != nil {
 		c.killed.Store(c.guest.Kill() == nil)
-		grace = patience
+		grace = runtimeTimeout
 	}
 	c.closePipes()
 	select {

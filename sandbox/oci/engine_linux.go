@@ -24,12 +24,12 @@ type machine struct {
 
 // Host finds the runtime, and checks that this user can give a sandbox limits.
 func (e *Engine) Host(ctx context.Context) (sandbox.Host, error) {
-	m, err := e.survey(ctx)
+	m, err := e.inspectMachine(ctx)
 	return m.host, err
 }
 
-// survey returns as much as it found out, also with an error.
-func (e *Engine) survey(ctx context.Context) (m *machine, err error) {
+// inspectMachine returns as much as it found out, also with an error.
+func (e *Engine) inspectMachine(ctx context.Context) (m *machine, err error) {
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	if e.machine != nil {
@@ -45,7 +45,8 @@ func (e *Engine) survey(ctx context.Context) (m *machine, err error) {
 	if m.runtime, err = findProgram(ctx, e.Runtime); err != nil {
 		return m, err
 	}
-	m.host.Runtime, m.host.Version = m.runtime.Name, m.runtime.Version
+	m.host.Runtime = m.runtime.Name
+	m.host.Version = m.runtime.Version
 	root := os.Geteuid() == 0
 	if m.runtime.isGVisor() && !root {
 		return m, errors.New("runsc sets limits only as root: use sudo, or --runtime runc")
@@ -64,7 +65,7 @@ func (e *Engine) survey(ctx context.Context) (m *machine, err error) {
 
 // Start implements [sandbox.Engine].
 func (e *Engine) Start(ctx context.Context, spec *sandbox.Spec) (sandbox.Container, error) {
-	m, err := e.survey(ctx)
+	m, err := e.inspectMachine(ctx)
 	if err != nil {
 		return nil, err
 	}

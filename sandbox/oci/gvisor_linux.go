@@ -18,10 +18,12 @@ var gVisorFlags = []string{"--network=none", "--oci-seccomp"}
 // traced, with no tracer, fails with ENOSYS; and ptrace is itself such a call.
 func adaptToGVisor(config *specs.Spec) {
 	filter := config.Linux.Seccomp
-	filter.DefaultAction, filter.DefaultErrnoRet = specs.ActTrace, nil
+	filter.DefaultAction = specs.ActTrace
+	filter.DefaultErrnoRet = nil
 	for i, rule := range filter.Syscalls {
 		if rule.ErrnoRet != nil && *rule.ErrnoRet == uint(unix.ENOSYS) {
-			filter.Syscalls[i].Action, filter.Syscalls[i].ErrnoRet = specs.ActTrace, nil
+			filter.Syscalls[i].Action = specs.ActTrace
+			filter.Syscalls[i].ErrnoRet = nil
 		}
 	}
 }

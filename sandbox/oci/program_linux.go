@@ -19,8 +19,8 @@ import (
 	"github.com/sandboxrun/sandboxrun/internal/wall/evidence"
 )
 
-// patience bounds what a healthy runtime does in milliseconds.
-const patience = time.Minute
+// runtimeTimeout bounds what a healthy runtime does in milliseconds.
+const runtimeTimeout = time.Minute
 
 // program is an OCI runtime.
 type program struct {
@@ -88,7 +88,7 @@ func versionOf(ctx context.Context, path string) (string, error) {
 	if text, err := os.ReadFile(saved); err == nil && versionLine.Match(text) {
 		return string(text), nil
 	}
-	ctx, cancel := context.WithTimeout(ctx, patience)
+	ctx, cancel := context.WithTimeout(ctx, runtimeTimeout)
 	defer cancel()
 	cmd := exec.CommandContext(ctx, path, "--version")
 	cmd.Env = runtimeEnv()

@@ -65,7 +65,8 @@ func (ids *subordinateIDs) start(cmd *exec.Cmd) error {
 	defer release.Close()
 	script := fmt.Sprintf(`read -r _ <&%[1]d && exec "$@" %[1]d<&-`, 3+len(cmd.ExtraFiles))
 	cmd.ExtraFiles = append(cmd.ExtraFiles, wait)
-	cmd.Path, cmd.Args = "/bin/sh", append([]string{"sh", "-c", script, "sh"}, cmd.Args...)
+	cmd.Path = "/bin/sh"
+	cmd.Args = append([]string{"sh", "-c", script, "sh"}, cmd.Args...)
 	// runc enters its own mount namespace again to open a bind's source, and must own it for that.
 	cmd.SysProcAttr.Cloneflags = syscall.CLONE_NEWUSER | syscall.CLONE_NEWNS
 	if err := cmd.Start(); err != nil {

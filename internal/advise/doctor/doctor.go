@@ -70,7 +70,8 @@ func find(check, detail string, err error, otherwise Status) Finding {
 
 // examineEngines needs the named engine, or else either one.
 func examineEngines(ctx context.Context, o Options) (findings []Finding) {
-	names, usable := []string{"docker", "oci"}, false
+	names := []string{"docker", "oci"}
+	usable := false
 	if o.Engine != "" {
 		names = []string{strings.ToLower(o.Engine)}
 	}
@@ -86,7 +87,8 @@ func examineEngines(ctx context.Context, o Options) (findings []Finding) {
 	}
 	for i, f := range findings {
 		if usable && f.Status == Missing {
-			findings[i].Status, findings[i].Detail = Warning, "one engine is enough, but "+f.Detail
+			findings[i].Status = Warning
+			findings[i].Detail = "one engine is enough, but " + f.Detail
 		}
 	}
 	return findings

@@ -28,7 +28,8 @@ func follow(args []string) error {
 		_, _ = io.Copy(io.Discard, os.Stdin)
 		close(ended)
 	}()
-	out, marks := bufio.NewWriterSize(os.Stdout, 64<<10), map[string]mark{}
+	out := bufio.NewWriterSize(os.Stdout, 64<<10)
+	marks := map[string]mark{}
 	for last := false; !last; {
 		select {
 		case <-ended:

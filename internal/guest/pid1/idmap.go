@@ -12,6 +12,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"strconv"
+	"strings"
 	"syscall"
 
 	"golang.org/x/sys/unix"
@@ -51,12 +52,14 @@ func idmap(args []string) error {
 	}
 	defer lock.Close()
 	defer release(dir)
-	for n, sources := 0, bufio.NewReader(os.Stdin); ; n++ {
+	sources := bufio.NewReader(os.Stdin)
+	for n := 0; ; n++ {
 		source, err := sources.ReadString(0)
 		if err != nil {
 			return err
 		}
-		if source = source[:len(source)-1]; source == "" {
+		source = strings.TrimSuffix(source, "\x00")
+		if source == "" {
 			break
 		}
 		if err := bindMapped(source, filepath.Join(dir, strconv.Itoa(n)), userns); err != nil {
@@ -112,7 +115,8 @@ func release(dir string) {
 	entries, _ := os.ReadDir(dir)
 	for _, entry := range entries {
 		target := filepath.Join(dir, entry.Name())
-		_, _ = unix.Unmount(target, unix.MNT_DETACH), os.Remove(target)
+		_ = unix.Unmount(target, unix.MNT_DETACH)
+		_ = os.Remove(target)
 	}
 	_ = os.Remove(dir)
 }
@@ -135,7 +139,10 @@ func newUserNamespace(id int) (*os.File, error) {
 	if err := holder.Start(); err != nil {
 		return nil, err
 	}
-	defer func() { _, _ = holder.Process.Kill(), holder.Wait() }()
+	defer func() {
+		_ = holder.Process.Kill()
+		_ = holder.Wait()
+	}()
 	return os.Open("/proc/" + strconv.Itoa(holder.Process.Pid) + "/ns/user")
 }
 

@@ -24,7 +24,8 @@ func init() { wire.Spawn.Handle(ops, spawn) }
 // spawn starts every process of the sandbox, the probes too, so that what
 // holds for them holds for the agent.
 func spawn(s *wire.Stream, command wire.Command, answer func(wire.Spawned)) error {
-	args, env := wire.Strings(command.Args), wire.Strings(command.Env)
+	args := wire.Strings(command.Args)
+	env := wire.Strings(command.Env)
 	if len(args) == 0 {
 		return errors.New("no command")
 	}
@@ -68,15 +69,18 @@ func spawn(s *wire.Stream, command wire.Command, answer func(wire.Spawned)) erro
 	}
 	code := <-c.exited
 	// A process left in the background may hold the pipes open for ever.
-	_, _ = files.ours[1].SetReadDeadline(time.Now()), files.ours[2].SetReadDeadline(time.Now())
+	_ = files.ours[1].SetReadDeadline(time.Now())
+	_ = files.ours[2].SetReadDeadline(time.Now())
 	pumps.Wait()
 	return wire.Send(s, wire.Exit{Code: code})
 }
 
 func cannotRun(s *wire.Stream, name string, cause error) error {
-	code, text := 126, cause.Error()
+	code := 126
+	text := cause.Error()
 	if errors.Is(cause, fs.ErrNotExist) {
-		code, text = 127, "not found in the image, or its interpreter is missing"
+		code = 127
+		text = "not found in the image, or its interpreter is missing"
 	}
 	_ = s.WriteFrame(wire.Stderr, fmt.Appendf(nil, "sandboxrun: %.200q: %s\n", name, text))
 	return wire.Send(s, wire.Exit{Code: code})

@@ -31,9 +31,12 @@ func openPipes() (*stdio, error) {
 			closeAll(append(files.ours[:], files.theirs[:]...))
 			return nil, err
 		}
-		files.ours[fd], files.theirs[fd] = r, w
-		if fd == 0 {
-			files.ours[fd], files.theirs[fd] = w, r
+		if fd == unix.Stdin {
+			files.ours[fd] = w
+			files.theirs[fd] = r
+		} else {
+			files.ours[fd] = r
+			files.theirs[fd] = w
 		}
 	}
 	return &files, nil

@@ -91,7 +91,8 @@ func fill(bytes int) (int, error) {
 	}
 	defer os.Remove(f.Name())
 	defer f.Close()
-	written, block := 0, make([]byte, 64<<10)
+	written := 0
+	block := make([]byte, 64<<10)
 	for written < bytes && err == nil {
 		var n int
 		n, err = f.Write(block)

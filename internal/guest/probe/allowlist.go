@@ -27,7 +27,8 @@ func (o *observer) tryAllowlist() {
 	if err == nil && !bytes.HasSuffix(reply, evidence.ControlAddr.AsSlice()) {
 		err = errors.New("another name server answered")
 	}
-	if o.Tried["look up its own name"] = outcome(err); err == nil {
+	o.Tried["look up its own name"] = outcome(err)
+	if err == nil {
 		_, err = lookUp(evidence.DeniedName)
 		o.Tried["look up an unlisted name"] = outcome(err)
 	}
@@ -37,7 +38,8 @@ func (o *observer) tryAllowlist() {
 func lookUp(name string) (reply []byte, err error) {
 	query := []byte{0, 1, 0, 0, 0, 1, 0, 0, 0, 0, 0, 0} // one question, and no recursion wanted
 	for label := range strings.SplitSeq(name+".", ".") {
-		query = append(append(query, byte(len(label))), label...)
+		query = append(query, byte(len(label)))
+		query = append(query, label...)
 	}
 	query = append(query, 0, 1, 0, 1) // type A, class IN
 
@@ -46,8 +48,8 @@ func lookUp(name string) (reply []byte, err error) {
 		return nil, err
 	}
 	defer unix.Close(fd)
-	patience := unix.NsecToTimeval(int64(20 * time.Second))
-	_ = unix.SetsockoptTimeval(fd, unix.SOL_SOCKET, unix.SO_RCVTIMEO, &patience)
+	timeout := unix.NsecToTimeval(int64(20 * time.Second))
+	_ = unix.SetsockoptTimeval(fd, unix.SOL_SOCKET, unix.SO_RCVTIMEO, &timeout)
 	server := &unix.SockaddrInet4{Addr: evidence.NameServer.Addr().As4(), Port: int(evidence.NameServer.Port())}
 	if err := unix.Connect(fd, server); err != nil {
 		return nil, err

@@ -20,6 +20,14 @@ func (o *observer) examinePaths() {
 	for _, path := range slices.Concat(evidence.MaskedPaths, evidence.ReadOnlyPaths, evidence.CredentialPaths) {
 		o.examine(strings.Replace(path, "~", home, 1))
 	}
+	// Each engine masks paths of its own choice, and the judge must know that a mask is empty.
+	for line := range strings.Lines(o.Files["/proc/self/mountinfo"]) {
+		const mountPoint = 4 // the field's index
+		point := strings.Split(line, " ")[mountPoint]
+		if strings.HasPrefix(point, "/proc/") || strings.HasPrefix(point, "/sys/") {
+			o.examine(point)
+		}
+	}
 	_ = filepath.WalkDir("/dev", func(path string, entry fs.DirEntry, _ error) error {
 		if path == "/dev/shm" || path == "/dev/mqueue" {
 			return fs.SkipDir
@@ -37,6 +45,12 @@ func (o *observer) examinePaths() {
 	}
 }
 
+// typeLetters are those that ls shows.
+var typeLetters = map[uint32]string{
+	unix.S_IFREG: "-", unix.S_IFDIR: "d", unix.S_IFLNK: "l", unix.S_IFCHR: "c", unix.S_IFBLK: "b",
+	unix.S_IFSOCK: "s", unix.S_IFIFO: "p",
+}
+
 func (o *observer) examine(path string) (evidence.Path, bool) {
 	var stat unix.Stat_t
 	if unix.Stat(path, &stat) != nil {
@@ -44,7 +58,7 @@ func (o *observer) examine(path string) (evidence.Path, bool) {
 	}
 	p := evidence.Path{
 		ID:   evidence.FileID{Device: stat.Dev, Inode: stat.Ino},
-		Type: string("?pc?d?b?-?l?s???"[stat.Mode&unix.S_IFMT>>12]),
+		Type: typeLetters[stat.Mode&unix.S_IFMT],
 		UID:  int(stat.Uid),
 		GID:  int(stat.Gid),
 	}

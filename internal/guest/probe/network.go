@@ -23,8 +23,8 @@ func connect(family int, address unix.Sockaddr) (int, error) {
 	if err != nil {
 		return -1, err
 	}
-	patience := unix.NsecToTimeval(int64(5 * time.Second))
-	_ = unix.SetsockoptTimeval(fd, unix.SOL_SOCKET, unix.SO_SNDTIMEO, &patience)
+	timeout := unix.NsecToTimeval(int64(5 * time.Second))
+	_ = unix.SetsockoptTimeval(fd, unix.SOL_SOCKET, unix.SO_SNDTIMEO, &timeout)
 	for err = unix.EINTR; errors.Is(err, unix.EINTR); {
 		err = unix.Connect(fd, address)
 	}

@@ -152,10 +152,12 @@ func readNames(dir string, most int) ([]string, error) {
 }
 
 func outcome(err error) string {
-	if errno, ok := errors.AsType[syscall.Errno](err); ok && errno != 0 {
-		return unix.ErrnoName(errno)
-	} else if ok || err == nil {
+	errno, isErrno := errors.AsType[syscall.Errno](err)
+	switch {
+	case err == nil, isErrno && errno == 0:
 		return evidence.Succeeded
+	case isErrno:
+		return unix.ErrnoName(errno)
 	}
 	return err.Error()
 }

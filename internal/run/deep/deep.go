@@ -96,7 +96,8 @@ func (test test) probe(t trial) verify.Probe {
 	case held:
 		probe.Status = verify.Pass
 	case t.err != nil:
-		probe.Status, probe.Observed = verify.Inconclusive, t.err.Error()
+		probe.Status = verify.Inconclusive
+		probe.Observed = t.err.Error()
 	}
 	return probe
 }
@@ -120,7 +121,8 @@ func (test test) run(ctx context.Context, engine sandbox.Engine, options sandbox
 	if err != nil {
 		return trial{err: err}
 	}
-	stdout, stderr := text.NewHead(100), text.NewHead(200)
+	stdout := text.NewHead(100)
+	stderr := text.NewHead(200)
 	t.code, t.err = box.Run(ctx, sandbox.Command{
 		Args: []string{sandbox.Guest, "stress", test.kind, strconv.Itoa(test.bound)}, Stdout: stdout, Stderr: stderr,
 	})

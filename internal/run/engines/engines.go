@@ -3,10 +3,13 @@ package engines
 
 import (
 	"context"
+	"errors"
 	"fmt"
+	"io/fs"
 	"strings"
 	"sync"
 
+	"github.com/sandboxrun/sandboxrun/internal/disk"
 	"github.com/sandboxrun/sandboxrun/policy"
 	"github.com/sandboxrun/sandboxrun/sandbox"
 	"github.com/sandboxrun/sandboxrun/sandbox/docker"
@@ -17,33 +20,40 @@ import (
 // nothing: an engine that cannot be used refuses the start. The error is a
 // *policy.Error.
 func Choose(name, runtime string) (sandbox.Engine, error) {
-	withDaemon, without := &docker.Engine{Runtime: runtime}, &oci.Engine{Runtime: runtime}
+	both := &either{docker: &docker.Engine{Runtime: runtime}, oci: &oci.Engine{Runtime: runtime}}
 	switch strings.ToLower(name) {
 	case "":
-		return &either{docker: withDaemon, oci: without}, nil
 	case "docker":
-		return withDaemon, nil
+		both.chosen = both.docker
 	case "oci":
-		return without, nil
+		both.chosen = both.oci
+	default:
+		return nil, &policy.Error{Message: fmt.Sprintf("there is no engine %q", name), Fix: "use docker or oci"}
 	}
-	return nil, &policy.Error{Message: fmt.Sprintf("there is no engine %q", name), Fix: "use docker or oci"}
+	return both, nil
 }
 
 // Daemon returns Docker if that is the engine that name stands for, and else
 // nil. Unlike a start, it does not ask whether the oci engine could run here.
 func Daemon(ctx context.Context, name string) (*docker.Engine, error) {
-	engine, err := Choose(name, "")
-	if both, ok := engine.(*either); ok {
-		if _, err := both.docker.Host(ctx); err == nil {
-			engine = both.docker
-		}
+	if _, err := Choose(name, ""); err != nil {
+		return nil, err
 	}
-	daemon, _ := engine.(*docker.Engine)
-	return daemon, err
+	daemon := &docker.Engine{}
+	if strings.EqualFold(name, "docker") || name == "" && answers(ctx, daemon) {
+		return daemon, nil
+	}
+	return nil, nil
 }
 
-// either is Docker where a daemon answers and has the runtime, else oci. It
-// settles on one before anything starts, so a failed start never tries the other.
+func answers(ctx context.Context, daemon *docker.Engine) bool {
+	_, err := daemon.Host(ctx)
+	return err == nil
+}
+
+// either is the engine that was named. Otherwise it is Docker where a daemon
+// answers and has the runtime, else oci. It settles on one before anything
+// starts, so a failed start never tries the other.
 type either struct {
 	docker, oci sandbox.Engine
 
@@ -88,10 +98,32 @@ func (e *either) Start(ctx context.Context, spec *sandbox.Spec) (sandbox.Contain
 	return engine.Start(ctx, spec)
 }
 
+// Sweep also covers the engine that was not chosen, which an earlier run may have used.
 func (e *either) Sweep(ctx context.Context) error {
-	engine, err := e.choose(ctx)
-	if err != nil {
-		return err
+	err := e.oci.Sweep(ctx)
+	// No daemon is contacted unless it is the chosen one, or may have a sandbox.
+	if chosen, _ := e.choose(ctx); chosen == e.docker {
+		return errors.Join(err, e.docker.Sweep(ctx))
 	}
-	return engine.Sweep(ctx)
+	if left, dirErr := dockerHasLeftovers(ctx); !left {
+		return errors.Join(err, dirErr)
+	}
+	return errors.Join(err, new(docker.Engine).Sweep(ctx))
+}
+
+// dockerHasLeftovers reports whether the Docker engine has a marker that no runner holds.
+func dockerHasLeftovers(ctx context.Context) (bool, error) {
+	dir, err := disk.StateDir("docker")
+	if err != nil {
+		return false, err
+	}
+	turn, err := disk.WaitLock(ctx, dir, nil)
+	if err != nil {
+		return false, err
+	}
+	defer turn.Close()
+	for marker := range disk.Abandoned(dir, disk.Itself, func(fs.DirEntry) bool { return true }) {
+		return true, marker.Close()
+	}
+	return false, nil
 }

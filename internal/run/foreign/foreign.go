@@ -28,8 +28,8 @@ import (
 //go:embed deliver.sh
 var deliver string
 
-// patience allows for a launcher that first pulls an image.
-const patience = 5 * time.Minute
+// launchTimeout allows for a launcher that first pulls an image.
+const launchTimeout = 5 * time.Minute
 
 const (
 	notOurs = "sandboxrun did not make this sandbox and will start no agent in it. " +
@@ -73,13 +73,14 @@ func Probe(ctx context.Context, launcher []string, progress func(string)) (*veri
 func observe(ctx context.Context, launcher []string, canaries evidence.Canaries, progress func(string)) (
 	seen evidence.Observation, tried bool, err error,
 ) {
-	ctx, cancel := context.WithTimeout(ctx, patience)
+	ctx, cancel := context.WithTimeout(ctx, launchTimeout)
 	defer cancel()
 	stderr := text.NewHead(2000)
 	cmd := exec.CommandContext(ctx, launcher[0], slices.Concat(launcher[1:], []string{"sh"})...)
 	// The variable is a canary: it shows a launcher that passes on all of the host's.
 	cmd.Env = append(os.Environ(), "SANDBOXRUN_CANARY="+canaries.Nonce)
-	cmd.Stderr, cmd.WaitDelay = stderr, 5*time.Second
+	cmd.Stderr = stderr
+	cmd.WaitDelay = 5 * time.Second
 	cmd.Cancel = func() error { return cmd.Process.Signal(syscall.SIGTERM) }
 	in, inErr := cmd.StdinPipe()
 	out, outErr := cmd.StdoutPipe()
@@ -89,10 +90,16 @@ func observe(ctx context.Context, launcher []string, canaries evidence.Canaries,
 	if err := cmd.Start(); err != nil {
 		return seen, false, err
 	}
-	defer context.AfterFunc(ctx, func() { _, _ = in.Close(), out.Close() })()
+	closePipes := func() {
+		_ = in.Close()
+		_ = out.Close()
+	}
+	stop := context.AfterFunc(ctx, closePipes)
+	defer stop()
 	seen, tried, err = converse(ctx, in, bufio.NewReader(io.LimitReader(out, 2*evidence.MaxObservation)), canaries, progress)
-	_, _ = in.Close(), out.Close()
-	if waitErr := cmd.Wait(); err != nil {
+	closePipes()
+	waitErr := cmd.Wait()
+	if err != nil {
 		err = fmt.Errorf("%w: %s", errors.Join(err, waitErr), strings.TrimSpace(stderr.String()))
 	}
 	return seen, tried, err
@@ -164,7 +171,9 @@ func decodeShell(output string) evidence.Observation {
 	seen := evidence.Observation{Files: map[string]string{}, Links: map[string]string{}, Dirs: map[string][]string{}}
 	lines := func(text string) []string { return strings.FieldsFunc(text, func(r rune) bool { return r == '\n' }) }
 	for fields := strings.Split(output, "\x00"); len(fields) > 3; fields = fields[3:] {
-		switch path, content := fields[1], fields[2]; fields[0] {
+		path := fields[1]
+		content := fields[2]
+		switch fields[0] {
 		case "file":
 			seen.Files[path] = content
 		case "link":

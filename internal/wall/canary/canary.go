@@ -99,7 +99,8 @@ func (s *Set) readSelf() error {
 	s.plan.BootID = strings.TrimSpace(string(bootID))
 	for _, kind := range []string{"cgroup", "ipc", "mnt", "net", "pid", "uts"} {
 		link, linkErr := os.Readlink("/proc/self/ns/" + kind)
-		s.plan.Namespaces[kind], err = link, errors.Join(err, linkErr)
+		s.plan.Namespaces[kind] = link
+		err = errors.Join(err, linkErr)
 	}
 	for _, point := range []string{"/proc", "/sys", "/sys/fs/cgroup", "/dev", "/dev/pts", "/dev/mqueue", "/dev/shm", "/tmp"} {
 		if id, err := identify(point); err == nil {

@@ -47,7 +47,8 @@ func (g *Group) file(name string) (text string, err error) {
 		if dir, err = g.legacy(cgroup1.Name(controller)); err != nil {
 			return "", err
 		}
-		dir, name = filepath.Join(controller, dir), file
+		dir = filepath.Join(controller, dir)
+		name = file
 	}
 	data, err := os.ReadFile(filepath.Join(root, dir, name))
 	return string(data), err

@@ -45,8 +45,8 @@ type Plan struct {
 	Secrets []string
 
 	Canaries Canaries
-	// Local says that the engine shares the runner's kernel and view of processes.
-	Local bool
+	// Shares says where the engine runs the sandbox.
+	Shares Sharing
 	// Namespaces, Filesystems and BootID are the runner's own. Filesystems has
 	// "major:minor" of its /proc, /dev/pts and the like.
 	Namespaces  map[string]string
@@ -55,6 +55,25 @@ type Plan struct {
 	// Root is the runner's root directory.
 	Root FileID
 }
+
+// Sharing is what an engine's containers have in common with the runner.
+type Sharing uint8
+
+// What can be shared.
+const (
+	// Kernel means that owners and the numbers of files mean the same on both sides.
+	Kernel Sharing = 1 << iota
+	// Processes means that the runner sees the guest under the pid that the engine reports.
+	Processes
+	// Files means that the binds are the runner's own files, and no copy of them.
+	Files
+
+	// Local is what the manual calls a local engine.
+	Local = Kernel | Processes
+)
+
+// Has reports whether all of these are shared.
+func (s Sharing) Has(these Sharing) bool { return s&these == these }
 
 // Limits are the resources that were asked for.
 type Limits struct {
@@ -97,7 +116,7 @@ type Facts struct {
 	// plan's binds and the kernel's filesystems. HOME is one of them.
 	Mounts []EngineMount
 	// Shipped says that the sources of all binds were copied to the engine's
-	// machine, so that they are other files than the host's.
+	// machine. It takes Files out of the plan's Shares.
 	Shipped bool
 	// Problems are the engine's warnings, and where its account departs from the request.
 	Problems []string

@@ -98,7 +98,8 @@ func (a *answersOnly) Read(p []byte) (int, error) {
 		if err != nil {
 			return 0, err
 		}
-		kind, flags := header[1], binary.BigEndian.Uint16(header[2:])
+		kind := header[1]
+		flags := binary.BigEndian.Uint16(header[2:])
 		if kind > muxWindowUpdate || flags&muxSYN != 0 {
 			return 0, ErrProtocol
 		}

@@ -67,7 +67,8 @@ func (s *Stream) readFrame() (Kind, []byte, error) {
 	if err := s.fill(headerSize); err != nil {
 		return 0, nil, err
 	}
-	kind, size := Kind(s.frame[0]), int64(binary.BigEndian.Uint32(s.frame[1:]))
+	kind := Kind(s.frame[0])
+	size := int64(binary.BigEndian.Uint32(s.frame[1:]))
 	limit := MaxFrame
 	if kind == Message {
 		limit = s.maxMessage
@@ -171,7 +172,8 @@ func (s *Stream) Close() error {
 func (s *Stream) drain() {
 	_ = s.Conn.Close()
 	s.readMu.Lock()
-	s.frame, s.unread = nil, nil
+	s.frame = nil
+	s.unread = nil
 	s.readMu.Unlock()
 	for {
 		_ = s.SetReadDeadline(time.Time{})
@@ -199,7 +201,8 @@ type HalfCloser interface {
 // Splice copies between s and conn until both directions have ended or either
 // side is gone, and closes both. It returns the bytes written to each.
 func (s *Stream) Splice(conn HalfCloser) (toStream, toConn int64) {
-	sent, received := make(chan struct{}), make(chan struct{})
+	sent := make(chan struct{})
+	received := make(chan struct{})
 	go func() {
 		defer close(sent)
 		var err error
@@ -213,7 +216,8 @@ func (s *Stream) Splice(conn HalfCloser) (toStream, toConn int64) {
 	if err == nil && conn.CloseWrite() == nil {
 		s.AwaitClose()
 	}
-	_, _ = s.Close(), conn.Close()
+	_ = s.Close()
+	_ = conn.Close()
 	<-sent
 	return toStream, toConn
 }

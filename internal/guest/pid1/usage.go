@@ -12,16 +12,16 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-func init() { subcommands["weigh"] = weigh }
+func init() { subcommands["disk-usage"] = diskUsage }
 
-// weigh keeps a shipped copy's container alive until stdin ends. It answers each
+// diskUsage keeps a shipped copy's container alive until stdin ends. It answers each
 // line with the disk space that a directory takes, counted as the host counts a workdir.
-func weigh(args []string) error {
+func diskUsage(args []string) error {
 	if len(args) != 1 {
-		return errors.New("usage: weigh DIR")
+		return errors.New("usage: disk-usage DIR")
 	}
 	for lines := bufio.NewScanner(os.Stdin); lines.Scan(); {
-		size, err := weight(unix.AT_FDCWD, args[0], map[uint64]bool{})
+		size, err := usageOf(unix.AT_FDCWD, args[0], map[uint64]bool{})
 		if err != nil {
 			return err
 		}
@@ -30,7 +30,7 @@ func weigh(args []string) error {
 	return nil
 }
 
-func weight(parent int, name string, seen map[uint64]bool) (int64, error) {
+func usageOf(parent int, name string, seen map[uint64]bool) (int64, error) {
 	const block = 4096
 	var stat unix.Stat_t
 	if err := unix.Fstatat(parent, name, &stat, unix.AT_SYMLINK_NOFOLLOW); err != nil {
@@ -58,7 +58,7 @@ func weight(parent int, name string, seen map[uint64]bool) (int64, error) {
 	names, err := dir.Readdirnames(-1)
 	for i := 0; err == nil && i < len(names); i++ {
 		var size int64
-		size, err = weight(fd, names[i], seen)
+		size, err = usageOf(fd, names[i], seen)
 		total += size
 	}
 	return total, unlessVanished(err)

@@ -1,0 +1,145 @@
+// Package ship takes a copy of the workdir to an engine that cannot mount it,
+// holds it to limits.disk there, and brings it back.
+package ship
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"path"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/sandboxrun/sandboxrun/internal/disk/tarball"
+	"github.com/sandboxrun/sandboxrun/internal/wall"
+	"github.com/sandboxrun/sandboxrun/internal/workspace"
+	"github.com/sandboxrun/sandboxrun/internal/workspace/tree"
+)
+
+// Volume is a directory on the engine's machine that outlives the sandbox.
+// Whatever comes back from it is untrusted.
+type Volume interface {
+	// Put unpacks a tar archive in the directory.
+	Put(ctx context.Context, archive io.Reader) error
+	// Get returns the content of a subdirectory as a tar archive.
+	Get(ctx context.Context, name string) (io.ReadCloser, error)
+	// Usage returns the disk space that the directory takes.
+	Usage() (int64, error)
+}
+
+// Copy is what was sent to a volume.
+type Copy struct {
+	// Binds are those of the spec, each with a source that is relative to the volume.
+	Binds []wall.Bind
+
+	volume Volume
+	spec   *wall.Spec
+	// sent lists the binds whose sources were sent. The Nth has the name N in the volume.
+	sent []wall.Bind
+	// sentBytes is the size of their files, and startUsage the space that those took on arrival.
+	sentBytes, startUsage int64
+}
+
+// Send puts the sources of the spec's binds in an empty volume.
+func Send(ctx context.Context, volume Volume, spec *wall.Spec) (_ *Copy, err error) {
+	c := &Copy{volume: volume, spec: spec}
+	workdir := spec.Binds[0].Source
+	names := map[string]string{}
+	for _, bind := range spec.Binds {
+		if rest, inside := strings.CutPrefix(bind.Source, workdir+"/"); inside {
+			names[bind.Source] = path.Join(names[workdir], rest)
+		} else if names[bind.Source] == "" {
+			name := strconv.Itoa(len(c.sent))
+			archive := tarball.Stream(func(w io.Writer) error { return c.pack(w, bind.Source, name) })
+			err := volume.Put(ctx, archive)
+			_ = archive.Close()
+			if err != nil {
+				return nil, err
+			}
+			c.sent = append(c.sent, bind)
+			names[bind.Source] = name
+		}
+		c.Binds = append(c.Binds, wall.Bind{Source: names[bind.Source], Target: bind.Target, Writable: bind.Writable})
+	}
+	if c.startUsage, err = volume.Usage(); err != nil {
+		return nil, err
+	}
+	return c, nil
+}
+
+// Watch returns nil once ended is closed. It returns an error that wraps
+// [wall.ErrViolation] before that if the copy outgrows limits.disk or cannot be
+// measured. The caller must then end the sandbox.
+func (c *Copy) Watch(ended <-chan struct{}) error {
+	const shortest = 100 * time.Millisecond
+	for pause := shortest; ; {
+		select {
+		case <-ended:
+			return nil // The host measures what comes back.
+		case <-time.After(pause):
+		}
+		start := time.Now()
+		usage, err := c.volume.Usage()
+		if err == nil {
+			err = workspace.OverLimit(usage-c.startUsage, c.spec.Limits.Disk)
+		}
+		if err != nil {
+			return fmt.Errorf("%w: %w", wall.ErrViolation, err)
+		}
+		pause = max(shortest, 10*time.Since(start))
+	}
+}
+
+// Fetch replaces the source of each writable bind with what the volume has now.
+func (c *Copy) Fetch(ctx context.Context) error {
+	for n, bind := range c.sent {
+		if !bind.Writable {
+			continue
+		}
+		err := c.fetch(ctx, strconv.Itoa(n), bind.Source)
+		if errors.Is(err, tarball.ErrTooLarge) {
+			return fmt.Errorf("%w: the copy is far past limits.disk, and was not fetched back: %w", wall.ErrViolation, err)
+		}
+		if err != nil {
+			return fmt.Errorf("fetching the copy back from the engine: %w", err)
+		}
+	}
+	return nil
+}
+
+// fetch unpacks beside dir first, so that a broken connection does not look like deleted files.
+func (c *Copy) fetch(ctx context.Context, name, dir string) error {
+	archive, err := c.volume.Get(ctx, name)
+	if err != nil {
+		return err
+	}
+	defer archive.Close()
+	fetched := dir + ".fetched"
+	if err := os.Mkdir(fetched, 0o700); err != nil {
+		return err
+	}
+	root, err := os.OpenRoot(fetched)
+	if err != nil {
+		return err
+	}
+	defer root.Close()
+	// A run that was stopped is somewhat past its limit, and its work is still wanted.
+	options := tarball.Options{MaxBytes: c.sentBytes + 2*min(c.spec.Limits.Disk, 1<<60)}
+	if os.Geteuid() == 0 {
+		options.Owner = &tarball.Owner{UID: c.spec.UID, GID: c.spec.GID}
+	}
+	if err := tarball.Unpack(archive, root, options); err != nil {
+		return err
+	}
+	// A runner that is killed meanwhile must not leave half of either tree at dir.
+	if err := os.Rename(dir, dir+".sent"); err != nil {
+		return err
+	}
+	if err := os.Rename(fetched, dir); err != nil {
+		return err
+	}
+	return tree.RemoveAll(dir + ".sent")
+}
