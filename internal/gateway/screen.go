@@ -109,7 +109,7 @@ func fieldsOf(object []byte) (fields, error) {
 	}
 	all := fields{}
 	for key, value := range jsonedit.Members(object) {
-		if key == "" || strings.Trim(key, "abcdefghijklmnopqrstuvwxyz0123456789_") != "" {
+		if key == "" || strings.ContainsFunc(key, notInKeys) {
 			return nil, malformed("the key %.64q is not one of the API's, which have only a to z, digits and _", key)
 		}
 		if len(all) == maxKeys {
@@ -119,6 +119,8 @@ func fieldsOf(object []byte) (fields, error) {
 	}
 	return all, nil
 }
+
+func notInKeys(r rune) bool { return (r < 'a' || r > 'z') && (r < '0' || r > '9') && r != '_' }
 
 // has reports whether a field is there, and is neither null nor an empty array.
 func (f fields) has(key string) bool {
