@@ -19,7 +19,7 @@ var layers = []string{
 	"rules policy seccomp",
 	"wall guest verify",
 	"record workspace egress gateway images",
-	"sandbox wall/walltest",
+	"sandbox",
 	"hooks claude",
 	"run",
 	"batch advise demo .",
@@ -30,6 +30,9 @@ func layerOf(t *testing.T, path string) int {
 	name := strings.TrimPrefix(strings.TrimPrefix(path, module+"/"), "internal/")
 	if path == module {
 		name = "."
+	}
+	if name == "wall/walltest" {
+		name = "sandbox" // the fake engine lies with the real ones, since it too is a sandbox.Engine
 	}
 	tree, _, _ := strings.Cut(name, "/")
 	if i := slices.IndexFunc(layers, func(l string) bool { return slices.Contains(strings.Fields(l), tree) }); i >= 0 {
