@@ -20,7 +20,7 @@ type Engine interface {
 	Host(ctx context.Context) (Host, error)
 	// Start fails rather than drop any part of spec, and then leaves nothing behind.
 	Start(ctx context.Context, spec *Spec) (Container, error)
-	// Sweep removes what dead runners left.
+	// Sweep removes what dead runners left, and containers whose Close failed. It fails if one may still run.
 	Sweep(ctx context.Context) error
 }
 
@@ -62,7 +62,7 @@ type Container interface {
 	io.ReadWriteCloser
 	// Inspect gives the view from outside.
 	Inspect(ctx context.Context) (evidence.Facts, error)
-	// Wait returns once the container has ended, also after Close.
+	// Wait returns once the container has ended, also after Close. It fails if it cannot tell.
 	Wait(ctx context.Context) (Exit, error)
 }
 
