@@ -114,6 +114,7 @@ func runtimeEnv() []string {
 // explanations turn a runtime's complaint into what to do about it.
 var explanations = []struct{ complaint, fix string }{
 	{"hybrid mode", "crun does not work on this machine's mix of cgroup v1 and v2: use --runtime runc"},
+	{"eBPF not supported", "this build of crun cannot limit devices on cgroup v2: use --runtime runc, or your distribution's crun"},
 	{"-keep", "this runtime is too old: install runc 1.1 or later"},
 	{"namespace", namespaceFix},
 	{"cgroup", "the runtime could not set the limits: check that they fit within the runner's own, and that it may make cgroups " +
