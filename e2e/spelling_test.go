@@ -42,6 +42,28 @@ func TestAWorkdirThatIgnoresCaseNeedsACopy(t *testing.T) {
 	})
 }
 
+func TestACopyLiesWhereNamesAreExact(t *testing.T) {
+	t.Parallel()
+	onEachEngine(t, func(t *testing.T, u *user) {
+		state := filepath.Join(u.Home, "state")
+		u.ignoreCase(state)
+		u.Env = append(u.Env, "XDG_STATE_HOME="+state)
+		u.onHost("put .envrc mine; put d/f" + firstCommit + "put .env SECRET")
+		run := u.sh("test ! -e .ENV && test ! -e .ENVRC && touch ran", "--deny=Read(.env)", "--copy")
+		if u.Engine != "docker" {
+			u.requireRefused(run, "rules.spelling")
+			assert.Contains(t, run.Stderr, "XDG_STATE_HOME")
+			return
+		}
+		assert.Contains(t, run.exits(0).Stderr, "sending")
+		assert.Equal(t, []string{"ran"}, run.result().ChangedFiles)
+
+		// The two names cannot both come back.
+		assert.Contains(t, u.sh(respelled, "--copy").exits(1).Stderr, "under two spellings")
+		assert.Equal(t, "mine\n", u.read(".envrc"))
+	})
+}
+
 func TestTwoNamesThatDifferInCaseAreTwoFiles(t *testing.T) {
 	t.Parallel()
 	u := newUser(t)

@@ -141,16 +141,20 @@ func (w *Workspace) mountGit(ctx context.Context, mounts layout, i int, r *repo.
 		w.notes = append(w.notes, fmt.Sprintf(
 			"Git has no user.name or user.email here: commits are made as %s <%s>.", repo.StandInName, repo.StandInEmail))
 	}
-	name, kind, rule := tree.Join(r.Path, ".git"), Private, "the sandbox's own git directory"
+	name := tree.Join(r.Path, ".git")
+	kind := Private
+	rule := "the sandbox's own git directory"
 	if m, denied := mounts[name]; denied {
-		kind, rule = ReadOnly, m.Rule
+		kind = ReadOnly
+		rule = m.Rule
 	}
 	if !r.GitFile {
 		mounts.add(name, private, kind, rule)
 		return nil
 	}
 	// Only a file can be mounted on a file.
-	target, file := view.GitDir, private+".link"
+	target := view.GitDir
+	file := private + ".link"
 	w.mounts = append(w.mounts, Mount{Source: private, Target: target, Kind: kind, Rule: rule})
 	mounts.add(name, file, ReadOnly, rule)
 	return errors.Join(os.WriteFile(file, []byte("gitdir: "+target+"\n"), 0o600), inside(w.Before.Owner).GiveAll(file))

@@ -12,6 +12,7 @@ import (
 	"github.com/docker/docker/api/types/container"
 	"github.com/docker/docker/api/types/mount"
 
+	"github.com/sandboxrun/sandboxrun/internal/disk"
 	"github.com/sandboxrun/sandboxrun/sandbox"
 )
 
@@ -27,6 +28,10 @@ func (e *Engine) Start(ctx context.Context, spec *sandbox.Spec) (sandbox.Contain
 	if spec.Copy && e.usesSELinux() {
 		// The daemon labels its volumes. We relabel no file: some of the binds are the user's.
 		spec.Progress("the daemon uses SELinux: sending it the copy")
+		return e.startShipped(ctx, spec, image)
+	}
+	if spec.Copy && !disk.NamesAreExact(spec.Binds[0].Source) {
+		spec.Progress("this machine's file system takes several spellings for one name: sending the daemon the copy")
 		return e.startShipped(ctx, spec, image)
 	}
 	c, err := e.launch(ctx, spec, image, e.newRequest(spec, image).with(bindMounts(spec.Binds, mount.PropagationPrivate)))

@@ -13,6 +13,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/sandboxrun/sandboxrun/internal/disk"
 	"github.com/sandboxrun/sandboxrun/internal/disk/tarball"
 	"github.com/sandboxrun/sandboxrun/internal/wall"
 	"github.com/sandboxrun/sandboxrun/internal/workspace"
@@ -41,6 +42,8 @@ type Copy struct {
 	sent []wall.Bind
 	// sentBytes is the size of their files, and startUsage the space that those took on arrival.
 	sentBytes, startUsage int64
+	// collided lists the paths that came back to a name which another spelling had taken.
+	collided []string
 }
 
 // Send puts the sources of the spec's binds in an empty volume.
@@ -107,6 +110,10 @@ func (c *Copy) Fetch(ctx context.Context) error {
 			return fmt.Errorf("fetching the copy back from the engine: %w", err)
 		}
 	}
+	if len(c.collided) > 0 {
+		return fmt.Errorf("%w: %d path(s), such as %.200q, were made under two spellings that this machine's file system takes "+
+			"for one name, and only one of each came back", wall.ErrViolation, len(c.collided), c.collided[0])
+	}
 	return nil
 }
 
@@ -130,6 +137,9 @@ func (c *Copy) fetch(ctx context.Context, name, dir string) error {
 	options := tarball.Options{MaxBytes: c.sentBytes + 2*min(c.spec.Limits.Disk, 1<<60)}
 	if os.Geteuid() == 0 {
 		options.Owner = &tarball.Owner{UID: c.spec.UID, GID: c.spec.GID}
+	}
+	if !disk.NamesAreExact(fetched) {
+		options.Taken = func(name string) { c.collided = append(c.collided, name) }
 	}
 	if err := tarball.Unpack(archive, root, options); err != nil {
 		return err
