@@ -13,7 +13,6 @@ import (
 	"sync"
 	"time"
 
-	"github.com/docker/docker/api/types/system"
 	"github.com/docker/docker/client"
 
 	"github.com/sandboxrun/sandboxrun/internal/guest"
@@ -29,8 +28,14 @@ type Engine struct {
 	mu     sync.Mutex
 	client *client.Client
 	host   sandbox.Host
-	info   system.Info
+	info   daemonInfo
 	podman *podman // nil for Docker
+}
+
+// daemonInfo is what we keep of the daemon's account of itself. The whole of it would make Engine not comparable.
+type daemonInfo struct {
+	name, rootDir string
+	selinux       bool
 }
 
 // Host connects to the daemon that DOCKER_HOST names, else to that of the
@@ -79,7 +84,9 @@ func (e *Engine) Host(ctx context.Context) (sandbox.Host, error) {
 		}
 	}
 	e.client = api
-	e.info = info
+	e.info = daemonInfo{
+		name: info.Name, rootDir: info.DockerRootDir, selinux: slices.Contains(info.SecurityOptions, "name=selinux"),
+	}
 	e.host = sandbox.Host{
 		Engine:  "docker",
 		Version: version,
@@ -93,11 +100,11 @@ func (e *Engine) Host(ctx context.Context) (sandbox.Host, error) {
 }
 
 // usesSELinux reports whether containers may open only files that are labelled for them.
-func (e *Engine) usesSELinux() bool { return slices.Contains(e.info.SecurityOptions, "name=selinux") }
+func (e *Engine) usesSELinux() bool { return e.info.selinux }
 
 // explain returns the cause of a failed start where the daemon's complaint hides it, and else "".
 func (e *Engine) explain(complaint string) string {
-	if strings.HasPrefix(e.info.DockerRootDir, "/var/snap/") && strings.Contains(complaint, "operation not permitted") {
+	if strings.HasPrefix(e.info.rootDir, "/var/snap/") && strings.Contains(complaint, "operation not permitted") {
 		return "\nDocker from the snap cannot start a container under no-new-privileges, which AppArmor denies it: " +
 			"install Docker from apt, or use --engine oci"
 	}

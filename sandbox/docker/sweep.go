@@ -41,7 +41,7 @@ const markerLabel = "sandboxrun.marker"
 func markersDir() (string, error) { return disk.StateDir("docker") }
 
 // daemonID is the same by whichever address the daemon is reached. Podman's own id changes with each call.
-func (e *Engine) daemonID() string { return e.info.Name + ":" + e.info.DockerRootDir }
+func (e *Engine) daemonID() string { return e.info.name + ":" + e.info.rootDir }
 
 func (e *Engine) newMarker() (*disk.Lock, error) {
 	dir, err := markersDir()
