@@ -177,8 +177,10 @@ func TestNoBranchNamesALostCommitOfASubmodule(t *testing.T) {
 	u := newUser(t)
 	u.onHost("mkdir origin; cd origin; put l" + firstCommit + "cd ..; put .gitignore origin" + firstCommit + `
 		git config --global protocol.file.allow always; git submodule -q add ./origin lib; git commit -qm lib
-		git -C lib submodule -q add ../origin deep; git -C lib commit -qm deep; git commit -qam deep; git -C lib submodule -q deinit deep`)
-	run := u.inSandbox(`git -C lib config submodule.deep.url /workspace/origin; git -C lib -c protocol.file.allow=always submodule -q update
+		git -C lib submodule -q add ../origin deep; git -C lib commit -qm deep; git commit -qam deep
+		git -C lib submodule -q deinit deep`)
+	run := u.inSandbox(`git -C lib config submodule.deep.url /workspace/origin
+		git -C lib -c protocol.file.allow=always submodule -q update
 		git -C lib/deep commit -qm deepest --allow-empty; git -C lib commit -qam inner; git commit -qam outer
 		git -C lib commit -q --amend -m amended; git commit -qam last`).exits(0)
 	assert.Contains(t, run.Stderr, "initialised the submodule lib/deep")

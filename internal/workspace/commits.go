@@ -32,20 +32,26 @@ type sandboxRepo struct {
 func (e *ending) returnCommits(ctx context.Context) error {
 	e.warnOfStoppedGit()
 	e.warnOfWorkingForms(ctx)
+	slices.Sort(e.created)
+	e.created = slices.Compact(e.created)
+	e.created = slices.DeleteFunc(e.created, func(dir string) bool { return !e.after.Root.Find(dir).IsDir() }) // quarantined
 	var errs []error
 	// Parents are read first, since a submodule must keep each commit that its parent names.
 	var changed []sandboxRepo
 	var named []string
 	for _, r := range e.sandboxRepos() {
-		var err error
-		if r.Work, err = e.collect(ctx, r, named); r.Work == nil || err != nil {
+		work, err := e.collect(ctx, r, named)
+		if work == nil || err != nil {
 			errs = append(errs, err)
-		} else if err := r.ReadCommits(ctx); err != nil {
-			errs = append(errs, e.keepWork(r, err))
-		} else {
-			named = append(named, r.SubmoduleCommits()...)
-			changed = append(changed, r)
+			continue
 		}
+		r.Work = work
+		if err := r.ReadCommits(ctx); err != nil {
+			errs = append(errs, e.keepWork(r, err))
+			continue
+		}
+		named = append(named, r.SubmoduleCommits()...)
+		changed = append(changed, r)
 	}
 	// Submodules come back first, since no parent may name a commit that did not.
 	objects := e.objectDirs()
@@ -81,10 +87,10 @@ func (e *ending) sandboxRepos() []sandboxRepo {
 
 // changedSetupRepos returns the .git directories that a batch's set-up made, and that have new objects.
 func (e *ending) changedSetupRepos() []string {
-	var dirs []string
 	if !e.InBatch {
 		return nil
 	}
+	var dirs []string
 	for dir, n := range e.Before.Root.Below(".") {
 		if n.Name != ".git" || n.Ignored || !n.IsGitDir() {
 			continue
@@ -106,10 +112,11 @@ func (e *ending) objectDirs() []string {
 	for _, r := range e.Repos {
 		dirs = append(dirs, r.Objects...)
 	}
+	if e.Copy {
+		return dirs
+	}
 	for _, dir := range e.created {
-		if !e.Copy && e.after.Root.Find(dir).IsDir() {
-			dirs = append(dirs, filepath.Join(e.Root(), dir, "objects"))
-		}
+		dirs = append(dirs, filepath.Join(e.Root(), dir, "objects"))
 	}
 	return dirs
 }

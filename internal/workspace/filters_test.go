@@ -15,7 +15,11 @@ import (
 // without the user's settings. It returns the warnings.
 func (r *rig) asSandbox(script string) string {
 	r.t.Helper()
-	w := r.prepare()
+	return r.asSandboxIn(r.prepare(), script)
+}
+
+func (r *rig) asSandboxIn(w *Workspace, script string) string {
+	r.t.Helper()
 	aside := r.t.TempDir()
 	paths := "s#/workspace/#" + w.Root() + "/#"
 	for _, m := range w.Mounts() {
@@ -31,7 +35,7 @@ func (r *rig) asSandbox(script string) string {
 	return strings.Join(outcome.Warnings, "\n")
 }
 
-// filters each set up one named f, and a real git-lfs or git-crypt stands behind it.
+// filters holds scripts that each set up a filter, and put its name in $f.
 var filters = map[string]string{
 	"git-lfs":   "git lfs install --local --skip-repo >/dev/null; f=lfs",
 	"git-crypt": "git-crypt init >/dev/null; f=git-crypt",
@@ -149,6 +153,23 @@ func TestNoWayTakesAWorkingFormIntoTheHostsGit(t *testing.T) {
 	}
 }
 
+func TestABatchKeepsTheFormsOfItsStart(t *testing.T) {
+	r := filteredRepo(t, homeMade)
+	base, err := NewBase(t.Context(), r.options())
+	require.NoError(t, err)
+	defer base.Close()
+	r.sh("put a.s SECRET-later")
+	for range 2 {
+		options := r.options()
+		options.Base = base
+		w, err := Prepare(t.Context(), options)
+		require.NoError(t, err)
+		warnings := r.asSandboxIn(w, "rm a.s; git checkout -q a.s; grep -q SECRET-main a.s; put n.s; git add -A; git commit -qm held")
+		assert.Contains(t, warnings, "it has n.s in the working form")
+		assert.NoFileExists(t, r.out+"/commits.bundle")
+	}
+}
+
 func TestAWorkingFormIsNotStaged(t *testing.T) {
 	r := filteredRepo(t, homeMade)
 	assert.Contains(t, r.asSandbox("put a.s SECRET-new; put plain new; git add -A"), "only your git filter can stage a.s")
@@ -198,7 +219,8 @@ func TestAFilterThatOnlyCleansChecksOutTheStoredForm(t *testing.T) {
 }
 
 func TestAFilterThatUsesThePathGetsNoCopy(t *testing.T) {
-	r := filteredRepo(t, "git config filter.p.clean 'echo %f; tr A-Z N-ZA-M'; git config filter.p.smudge 'sed 1d | tr A-Z N-ZA-M'; f=p")
+	r := filteredRepo(t, `git config filter.p.clean 'echo %f; tr A-Z N-ZA-M'
+		git config filter.p.smudge 'sed 1d | tr A-Z N-ZA-M'; f=p`)
 	assert.Contains(t, r.asSandbox("touch a.s; cp a.s c.s; git add -A; git commit -qm held"), "it has c.s in the working form")
 }
 

@@ -197,9 +197,11 @@ func (e *ending) moveModule(ctx context.Context, m module, name string) error {
 		return err
 	}
 	leftOut := map[string]bool{"modules": true}
-	if _, err := tree.Copy(ctx, &tree.Tree{Root: m.node}, m.dir, filepath.Join(e.Root(), name), e.Before.Owner, leftOut); err != nil {
+	_, err := tree.Copy(ctx, &tree.Tree{Root: m.node}, m.dir, filepath.Join(e.Root(), name), e.Before.Owner, leftOut)
+	if err != nil {
 		return errors.Join(err, tree.Remove(e.root, name))
 	}
+	e.created = append(e.created, name) // wherever it lies, since its parent names it
 	if !m.node.Child("config").IsRegular() {
 		return nil
 	}

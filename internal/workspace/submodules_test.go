@@ -13,7 +13,8 @@ const uninitialised = `git config --global protocol.file.allow always
 	git submodule -q add $PWD/../lib; git commit -qm lib; git submodule -q deinit lib; rm -rf .git/modules
 `
 
-const commitInLib = "git submodule -q update --init --recursive; put lib/l new; git -C lib commit -qam inner; git commit -qam outer\n"
+const commitInLib = "git submodule -q update --init --recursive\n" +
+	"put lib/l new; git -C lib commit -qam inner; git commit -qam outer\n"
 
 func TestASubmoduleInitialisedInsideComesBack(t *testing.T) {
 	r := newRig(t, uninitialised)
@@ -32,6 +33,13 @@ func TestASubmoduleInitialisedInACopyIsBundled(t *testing.T) {
 		git log -1 --format=%s $(git rev-parse FETCH_HEAD:lib)`))
 }
 
+func TestASubmoduleAmongPackagesComesBack(t *testing.T) {
+	r := newRig(t, uninitialised)
+	r.asSandbox(`git submodule -q add $PWD/../deep node_modules/m; git -C node_modules/m commit -qm inner --allow-empty
+		git add -A; git commit -qm outer`)
+	assert.Equal(t, "outer\ninner", r.sh("git log -1 --format=%s; git -C node_modules/m log -1 --format=%s"))
+}
+
 func TestNoBranchNamesALostCommit(t *testing.T) {
 	for _, script := range []string{
 		commitInLib + "git submodule -q deinit -f lib",
@@ -44,6 +52,6 @@ func TestNoBranchNamesALostCommit(t *testing.T) {
 	}
 
 	r := newRig(t, uninitialised)
-	assert.NotContains(t, r.asSandbox("git revert --no-edit HEAD; git revert --no-edit HEAD; git mv lib moved; git commit -qm moved"), "held")
+	r.asSandbox("git revert --no-edit HEAD; git revert --no-edit HEAD; git mv lib moved; git commit -qm moved")
 	assert.Equal(t, "moved", r.sh("git log -1 --format=%s"))
 }

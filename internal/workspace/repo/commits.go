@@ -53,7 +53,7 @@ func (w *Work) ReadCommits(ctx context.Context) error {
 	if len(tips) == 0 {
 		return nil
 	}
-	if len(tips) > maxNewRefs {
+	if len(tips) > maxNewRefs && w.repo.GitDir != "" { // a bundle of a new repository takes any number
 		return fmt.Errorf("there are more than %d new refs", maxNewRefs)
 	}
 	graph, err := w.scratch.Output(ctx, w.since(tips), "rev-list", "--topo-order", "--reverse", "--parents", "--stdin")

@@ -1,3 +1,4 @@
+# shellcheck shell=sh
 # Stands in for the host's git filters, whose programs and keys stay outside.
 # Usage: sh filter clean|smudge|smudge-known FORMS PATH
 #
@@ -26,7 +27,7 @@ if [ "$mode" = clean ]; then
 	if [ -n "$pair" ]; then
 		git cat-file blob "${pair##* }"
 	else
-		mkdir -p "$seen" 2>/dev/null && touch "$seen/$id" 2>/dev/null || true
+		(mkdir -p "$seen" && touch "$seen/$id") 2>/dev/null || true # .git may be read-only
 		cat "$input"
 	fi
 elif [ -n "$pair" ]; then

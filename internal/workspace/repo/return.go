@@ -151,10 +151,13 @@ func (t *transfer) keepAside(ctx context.Context, name, id string) (string, erro
 // handOver gives the files that root's git has just made in another user's repository to that user.
 func (r *Repo) handOver(since time.Time) error {
 	info, err := os.Stat(r.CommonDir)
-	if err != nil || !tree.OwnerOf(info).IsOther() {
+	if err != nil {
 		return err
 	}
 	owner := tree.OwnerOf(info)
+	if !owner.IsOther() {
+		return nil
+	}
 	root, err := os.OpenRoot(r.CommonDir)
 	if err != nil {
 		return err
