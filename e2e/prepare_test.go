@@ -111,6 +111,23 @@ func TestEveryWayInMakesEachCheck(t *testing.T) {
 	}
 }
 
+func TestEveryWayInStaysOnTheFloor(t *testing.T) {
+	u := newUser(t)
+	u.model()
+	u.Env = append(u.Env, "SANDBOXRUN_FLOOR="+u.path("../floor.yaml"))
+	u.adopt()
+	u.write("../tasks.yaml", "tasks: [{id: a, prompt: Go.}]")
+	file := u.write("../policy.yaml", "env: {pass: [A]}")
+	for _, says := range []string{"floor.yaml cannot be used", "policy.yaml: line 1: env.pass[0]: A is not listed"} {
+		for name, way := range waysIn {
+			said, mistake := way(u, file, filepath.Join(t.TempDir(), "out"))
+			assert.Contains(t, said, says, name)
+			assert.True(t, mistake, name)
+		}
+		u.write("../floor.yaml", "env: {pass: []}")
+	}
+}
+
 func TestEveryWayInRedactsItsRecords(t *testing.T) {
 	u := newUser(t)
 	u.model()

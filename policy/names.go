@@ -15,7 +15,8 @@ const (
 	ModeBypass      Mode = "bypassPermissions"
 )
 
-var modes = []Mode{ModeDefault, ModeAcceptEdits, ModePlan, ModeDontAsk, ModeAuto, ModeBypass}
+// modes runs from the one that permits least to the one that permits most.
+var modes = []Mode{ModePlan, ModeDontAsk, ModeDefault, ModeAcceptEdits, ModeAuto, ModeBypass}
 
 // ParseMode reads a mode in any letter case. "manual" is another name for "default".
 func ParseMode(s string) (Mode, error) {

@@ -31,6 +31,7 @@ type Policy struct {
 	File string `yaml:"-" json:"-"`
 
 	document *yamlfile.Document
+	held     *held
 }
 
 // Env is the sandbox's environment. No other variable of the host gets in.
@@ -158,6 +159,8 @@ type Hook struct {
 	Timeout time.Duration `yaml:"timeout"`
 	// Async hooks never hold up the agent, and so cannot block anything.
 	Async bool `yaml:"async"`
+
+	floor string
 }
 
 // Wait is how long the hook may take.

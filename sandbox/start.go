@@ -26,6 +26,11 @@ func Start(ctx context.Context, engine Engine, options Options) (*Verified, erro
 	if err := options.Policy.Validate(); err != nil {
 		return nil, err
 	}
+	floored, err := options.Policy.WithFloors()
+	if err != nil {
+		return nil, err
+	}
+	options.Policy = floored
 	v := &Verified{options: options}
 	if err := v.planNetwork(); err != nil {
 		return nil, err

@@ -174,7 +174,12 @@ func (l *loader) add(t Task, document *yamlfile.Document, key string) {
 	t.Workdir = dir
 
 	// Only what the task can override needs another look.
-	p := t.Policy(l.base)
+	p := t.asks(l.base)
+	if _, err := p.WithFloors(); err != nil {
+		mistake, _ := errors.AsType[*policy.Error](err)
+		key, _, _ := strings.Cut(strings.TrimPrefix(mistake.Message, "agent."), ":")
+		l.fail(at(key), mistake.Fix, "task %.100q: %s", t.ID, mistake.Message)
+	}
 	parts := map[string]*policy.Policy{"limits": {Limits: p.Limits}, "gate": {Hooks: policy.Hooks{Gate: p.Hooks.Gate}}}
 	for name, part := range parts {
 		if mistake, ok := errors.AsType[*policy.Error](part.Validate()); ok {

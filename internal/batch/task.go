@@ -35,10 +35,19 @@ type Task struct {
 
 // Policy returns the policy under which the task runs. It shares its lists with base.
 func (t *Task) Policy(base *policy.Policy) *policy.Policy {
+	asked := t.asks(base)
+	if floored, err := asked.WithFloors(); err == nil {
+		return floored
+	}
+	return asked // Load refuses such a task, and so would its start.
+}
+
+func (t *Task) asks(base *policy.Policy) *policy.Policy {
+	usual, _ := base.CapMode(policy.ModeAcceptEdits)
 	p := *base
 	p.Workdir.Copy = true
 	p.Limits = t.Limits.Over(p.Limits)
-	p.Agent.Mode = cmp.Or(t.Mode, p.Agent.Mode, policy.ModeAcceptEdits)
+	p.Agent.Mode = cmp.Or(t.Mode, p.Agent.Mode, usual)
 	p.Agent.Model = cmp.Or(t.Model, p.Agent.Model)
 	p.Agent.MaxTurns = cmp.Or(t.MaxTurns, p.Agent.MaxTurns)
 	p.Agent.MaxBudgetUSD = cmp.Or(t.MaxBudgetUSD, p.Agent.MaxBudgetUSD)

@@ -23,10 +23,13 @@ type checked struct {
 	Version  int             `json:"version"`
 	Findings []lint.Finding  `json:"findings"`
 	Rules    []lint.Enforced `json:"rules"`
+	// PolicyDigest is that of the policy under its floors, as a run with no other flag has it.
+	PolicyDigest string `json:"policy_digest,omitempty"`
 }
 
 func checkCommand() *cobra.Command {
 	var workdir string
+	var floors []string
 	var asJSON bool
 	cmd := &cobra.Command{
 		Use:   "check [flags] POLICY",
@@ -34,13 +37,14 @@ func checkCommand() *cobra.Command {
 		Long: `Find mistakes in a policy, each with its line, cause and fix, and say which layer
 enforces each rule. Nothing is started.
 
-The exit code is 1 if there is an error, and 0 if there are only warnings.`,
+The exit code is 1 if there is an error, 2 if the policy goes past a floor, and 0
+if there are only warnings.`,
 		Example: "  sandboxrun check -C my-project sandboxrun.yaml",
 		RunE: func(cmd *cobra.Command, args []string) error {
 			if len(args) != 1 {
 				return errors.New("name one policy file, as in 'sandboxrun check sandboxrun.yaml'")
 			}
-			result, err := check(cmd.Context(), args[0], workdir)
+			result, err := check(cmd.Context(), args[0], workdir, floors)
 			if err != nil {
 				return err
 			}
@@ -56,16 +60,17 @@ The exit code is 1 if there is an error, and 0 if there are only warnings.`,
 		},
 	}
 	cmd.Flags().StringVarP(&workdir, "workdir", "C", ".", "the directory that the policy is for")
+	cmd.Flags().StringArrayVar(&floors, "floor", nil, floorUsage)
 	cmd.Flags().BoolVar(&asJSON, "json", false, "print the findings and the rules as JSON")
 	return cmd
 }
 
-func check(ctx context.Context, file, workdir string) (*checked, error) {
+func check(ctx context.Context, file, workdir string, floors []string) (*checked, error) {
 	dir, err := run.Workdir(workdir)
 	if err != nil {
 		return nil, err
 	}
-	result := &checked{1, []lint.Finding{}, []lint.Enforced{}}
+	result := &checked{Version: 1, Findings: []lint.Finding{}, Rules: []lint.Enforced{}}
 	p, err := policy.Load(file)
 	if err != nil {
 		for _, mistake := range mistakes(err) {
@@ -80,7 +85,17 @@ func check(ctx context.Context, file, workdir string) (*checked, error) {
 	use := lint.Use{Mode: policy.ModeBypass}
 	findings := slices.Concat(lint.Empty(p), lint.Policy(p, use), lint.Workdir(ctx, p, dir, use))
 	result.Findings = append(result.Findings, lint.Sorted(findings)...)
+	floored, err := p.WithFloors(floors...)
+	if err != nil {
+		return nil, err
+	}
+	for _, floor := range floored.Floors() {
+		if err := lint.Heed(floor, lint.Floor(floor), warn); err != nil {
+			return nil, err
+		}
+	}
 	result.Rules = lint.Enforcement(p, dir)
+	result.PolicyDigest = floored.Digest()
 	return result, nil
 }
 

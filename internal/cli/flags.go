@@ -16,9 +16,11 @@ import (
 type sandboxFlags struct {
 	set *pflag.FlagSet
 	// given has the flags that run.Prepare reads.
-	given                     run.Flags
-	workdir, out, agentBinary string
+	given        run.Flags
+	workdir, out string
 }
+
+const floorUsage = "add a policy `FILE` that the run can only tighten"
 
 func addSandboxFlags(cmd *cobra.Command) *sandboxFlags {
 	f := newSandboxFlags(cmd)
@@ -33,6 +35,7 @@ func newSandboxFlags(cmd *cobra.Command) *sandboxFlags {
 
 func (f *sandboxFlags) addShared() {
 	f.add("policy", "string", "the policy `FILE`; none is ever looked for")
+	f.add("floor", "stringArray", floorUsage)
 	f.set.StringVarP(&f.workdir, "workdir", "C", ".", "the one `DIR` that the sandbox sees, as /workspace")
 	f.add("copy", "bool", "work on a copy and leave the workdir untouched").NoOptDefVal = "true"
 	f.set.StringVar(&f.out, "out", "", "the run's `DIR` (default: a new one in the state directory)")
@@ -51,7 +54,7 @@ func (f *sandboxFlags) addShared() {
 	f.add("max-turns", "int", "stop the agent after `N` turns")
 	f.add("max-budget-usd", "float64", "stop the agent when it has spent `USD`")
 	f.add("gate", "string", "the `COMMAND` that must pass for the run to succeed")
-	f.set.StringVar(&f.agentBinary, "agent-binary", "", "use the CLI at `PATH` instead of the pinned one")
+	f.add("agent-binary", "string", "use the CLI at `PATH` instead of the pinned one")
 }
 
 func (f *sandboxFlags) add(name, kind, usage string) *pflag.Flag {
@@ -94,5 +97,5 @@ func (f *sandboxFlags) prepareAgent(ctx context.Context, use lint.Use, resumed *
 		request.Resumes = &run.Earlier{Dir: resumed.RunDir}
 	}
 	config, err := run.Prepare(ctx, request)
-	return agent.Config{Config: config, Binary: f.agentBinary, Resume: resumed}, err
+	return agent.Config{Config: config, Binary: f.given.Last("agent-binary"), Resume: resumed}, err
 }

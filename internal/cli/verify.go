@@ -98,7 +98,7 @@ func (v *verifier) ours(ctx context.Context, config run.Config) (*verify.Report,
 		found.Add(deep.Probes(ctx, config.Engine, config.Options)...)
 	}
 	if v.agent {
-		return rehearse(ctx, config, v.flags.agentBinary, found)
+		return rehearse(ctx, config, v.flags.given.Last("agent-binary"), found)
 	}
 	return found, nil
 }

@@ -65,6 +65,9 @@ func (h *Hooks) approver() Approver {
 func (h *Hooks) approve(ctx context.Context, e Event, asked Ruling) Ruling {
 	r := h.runCustom(ctx, e)
 	e = h.judgeRewritten(&r, e)
+	if r.Rewritten != nil {
+		r.Add(h.askFloors(ctx, e))
+	}
 	if r.Decision == record.Allow || r.denies() {
 		return r
 	}

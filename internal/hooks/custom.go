@@ -26,6 +26,7 @@ type custom struct {
 	// line is Run, with the files that it names at their places in the sandbox.
 	line    string
 	matcher *regexp.Regexp
+	host    hostShell
 }
 
 func (c *custom) matches(e Event) bool {
@@ -67,6 +68,20 @@ func (h *Hooks) runCustom(ctx context.Context, e Event) (r Ruling) {
 	return r
 }
 
+// askFloors puts a call that was rewritten after PreToolUse before the floors' hooks again. They can only deny it now.
+func (h *Hooks) askFloors(ctx context.Context, e Event) Ruling {
+	e.Name = policy.PreToolUse
+	for _, c := range h.custom {
+		if c.Floor() == "" || c.Async || !c.matches(e) {
+			continue
+		}
+		if r := h.runOne(ctx, c, e); r.denies() {
+			return r
+		}
+	}
+	return Ruling{}
+}
+
 // Try runs one of the policy's custom hooks on a made-up event, for a rehearsal
 // that cannot bring the CLI there. The outcome is in the audit.
 func (h *Hooks) Try(ctx context.Context, index int, e Event) { h.runOne(ctx, h.custom[index], e) }
@@ -99,7 +114,7 @@ func (h *Hooks) execute(ctx context.Context, c *custom, e Event) (Ruling, error)
 	stdout := text.NewHead(MaxEvent + 1)
 	var stderr text.Tail
 	command := Command{Stdin: bytes.NewReader(h.Format.WriteEvent(e)), Stdout: stdout, Stderr: &stderr}
-	run := h.host.run
+	run := c.host.run
 	if c.Where != policy.OnHost {
 		run = h.inSandbox
 		command.Env = []string{"CLAUDE_PROJECT_DIR=" + pathrule.Workdir}

@@ -1,6 +1,8 @@
 package hooks
 
 import (
+	"cmp"
+	"crypto/sha256"
 	"fmt"
 	"os"
 	"path"
@@ -28,32 +30,42 @@ func (h *Hooks) Scripts() []Script { return h.scripts }
 // relative to the policy, and refuses a host command that the agent could change.
 func (h *Hooks) locateCommands() error {
 	p := h.Policy
-	base := h.Workdir
-	if p.File != "" {
-		base = resolve(filepath.Dir(p.File))
+	env := h.hostEnv()
+	approversFile := p.File
+	if floors := p.Floors(); len(floors) > 0 {
+		approversFile = floors[0].File // which has had to name it
 	}
-	if p.File != "" && !h.writable(base) {
-		h.host.dir = base
-	}
-	h.host.env = h.hostEnv()
-
-	if err := h.checkHostCommand("permissions.approver", p.Permissions.Approver.Run, base); err != nil {
+	h.host = h.shellBeside(approversFile, env)
+	if err := h.checkHostCommand("permissions.approver", p.Permissions.Approver.Run, h.host); err != nil {
 		return err
 	}
 	for i, hook := range p.Hooks.Custom {
 		c := &custom{Hook: hook, key: fmt.Sprintf("hooks.custom[%d]", i), line: hook.Run}
+		c.host = h.shellBeside(cmp.Or(hook.Floor(), p.File), env)
 		var err error
 		if c.matcher, err = rules.Matcher(hook.Matcher); err != nil {
 			return &policy.Error{File: p.File, Line: p.Line(c.key), Message: c.key + ": " + err.Error()}
 		}
 		if hook.Where != policy.OnHost {
-			c.line = h.moveInside(hook.Run, base)
-		} else if err := h.checkHostCommand(c.key, hook.Run, base); err != nil {
+			c.line = h.moveInside(c)
+		} else if err := h.checkHostCommand(c.key, hook.Run, c.host); err != nil {
 			return err
 		}
 		h.custom = append(h.custom, c)
 	}
 	return nil
+}
+
+// shellBeside returns the shell for the commands of a policy file, or of a policy that is in no file.
+func (h *Hooks) shellBeside(file string, env []string) hostShell {
+	shell := hostShell{base: h.Workdir, env: env}
+	if file != "" {
+		shell.base = resolve(filepath.Dir(file))
+	}
+	if file != "" && !h.writable(shell.base) {
+		shell.dir = shell.base
+	}
+	return shell
 }
 
 // writable reports whether the agent can change what a path of the host leads
@@ -99,20 +111,20 @@ func (h *Hooks) hostEnv() []string {
 	})
 }
 
-func (h *Hooks) checkHostCommand(key, line, base string) error {
-	if line != "" && h.host.dir == "" && h.writable(os.TempDir()) {
+func (h *Hooks) checkHostCommand(key, line string, shell hostShell) error {
+	if line != "" && shell.dir == "" && h.writable(os.TempDir()) {
 		return &policy.Error{
 			File: h.Policy.File, Line: h.Policy.Line(key),
 			Message: fmt.Sprintf("%s would run on the host under %s, where the agent can write", key, os.TempDir()),
 			Fix:     "move TMPDIR or the policy out of the workdir, or use --copy",
 		}
 	}
-	for _, name := range rules.Scan(line, rules.Shell{Env: h.host.env}).Mentions() {
+	for _, name := range rules.Scan(line, rules.Shell{Env: shell.env}).Mentions() {
 		if !filepath.IsAbs(name) {
 			// From the policy's directory a name may lead to a directory, or to a file
 			// that the agent has yet to make. From an empty one it leads nowhere.
-			name = filepath.Join(base, name)
-			if h.host.dir == "" && !isFile(name) {
+			name = filepath.Join(shell.base, name)
+			if shell.dir == "" && !isFile(name) {
 				continue
 			}
 		}
@@ -129,13 +141,19 @@ func (h *Hooks) checkHostCommand(key, line, base string) error {
 
 // moveInside rewrites each argument that names a file beside the policy to the
 // path of that file in the sandbox.
-func (h *Hooks) moveInside(line, base string) string {
+func (h *Hooks) moveInside(c *custom) string {
+	line := c.Run
+	base := c.host.base
+	dir := scriptDir
+	if c.Floor() != "" {
+		dir = fmt.Sprintf("%s-%.4x", scriptDir, sha256.Sum256([]byte(c.Floor()))) // where no script of the run's can replace it
+	}
 	if base == resolve(h.Workdir) {
 		return line // the hook runs there
 	}
 	for _, w := range slices.Backward(rules.Scan(line, rules.Shell{}).Operands) {
 		source := filepath.Join(base, w.Text)
-		if filepath.IsAbs(w.Text) || !isFile(source) || h.isHidden(w.Text) {
+		if filepath.IsAbs(w.Text) || !isFile(source) || c.Floor() == "" && h.isHidden(w.Text) {
 			continue
 		}
 		relative, inside := h.inWorkdir(source)
@@ -144,7 +162,7 @@ func (h *Hooks) moveInside(line, base string) string {
 			continue // to the shell it is a name in PATH, and so it is not protected as a script
 		}
 		if !inside {
-			target = path.Join(scriptDir, path.Clean("/"+w.Text))
+			target = path.Join(dir, path.Clean("/"+w.Text))
 			if script := (Script{source, target}); !slices.Contains(h.scripts, script) {
 				h.scripts = append(h.scripts, script)
 			}

@@ -35,8 +35,10 @@ func (h *Hooks) inSandbox(ctx context.Context, line string, command Command) (in
 
 // hostShell runs the policy's commands on the host.
 type hostShell struct {
-	// dir is the policy's directory. If there is none, or the agent can write to
-	// it, it is "" and each command gets an empty one.
+	// base is the directory that their files are relative to: the policy's, or else the workdir.
+	base string
+	// dir is where they run: base. If there is no policy file, or the agent can write to
+	// base, it is "" and each command gets an empty one.
 	dir string
 	env []string
 }

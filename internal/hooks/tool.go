@@ -91,6 +91,10 @@ func (h *Hooks) Recheck(ctx context.Context, e Event) Ruling {
 func (h *Hooks) examine(ctx context.Context, e Event) (Ruling, Event) {
 	asked := e.Call
 	r := h.Judge(e.Call)
+	// A person can change the mode at the terminal, and approving a plan changes it too.
+	if _, err := h.Policy.CapMode(e.Mode); err != nil {
+		r.Add(deny(bySandboxrun, err.Error()))
+	}
 	if !r.denies() {
 		r.Add(h.runCustom(ctx, e))
 	}

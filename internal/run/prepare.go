@@ -29,6 +29,8 @@ type Request struct {
 	Workdir, Out string
 	// Use says what will run, and so which checks concern it.
 	Use lint.Use
+	// Rehearsal says that the scripted model runs our own policy on a copy. Floors then bind only the sandbox.
+	Rehearsal bool
 	// Resumes is the earlier run whose conversation goes on, if there is one.
 	Resumes *Earlier
 	// ModelEnv reads the variables that name the model's endpoint and key. The default is os.Getenv.
@@ -81,7 +83,9 @@ func Prepare(ctx context.Context, r Request) (Config, error) {
 	if err := p.Validate(); err != nil {
 		return Config{}, err
 	}
-	c.Options.Policy = p
+	if c.Options.Policy, err = r.putOnFloors(p, warn); err != nil {
+		return Config{}, err
+	}
 	if c.Engine == nil {
 		if c.Engine, err = engines.Choose(r.Flags.Last("engine"), r.Flags.Last("runtime")); err != nil {
 			return Config{}, err
@@ -124,6 +128,29 @@ func (r Request) mergePolicy(warn func(string)) (p *policy.Policy, err error) {
 		return nil, err
 	}
 	return p, r.Flags.apply(p)
+}
+
+func (r Request) putOnFloors(p *policy.Policy, warn func(string)) (*policy.Policy, error) {
+	if r.Rehearsal {
+		return p, nil
+	}
+	floored, err := p.WithFloors(r.Flags["floor"]...)
+	if err != nil {
+		return nil, err
+	}
+	for _, floor := range floored.Floors() {
+		if err := lint.Heed(floor, lint.Floor(floor), warn); err != nil {
+			return nil, err
+		}
+		const past = "%s goes past the floor (%s: line %d): leave it out"
+		if floor.Workdir.Copy && len(r.Flags["copy"]) > 0 && !p.Workdir.Copy {
+			return nil, fmt.Errorf(past, "--copy=false", floor.File, floor.Line("workdir.copy"))
+		}
+		if floor.Agent.Version != "" && r.Flags.Last("agent-binary") != "" {
+			return nil, fmt.Errorf(past, "--agent-binary", floor.File, floor.Line("agent.version"))
+		}
+	}
+	return floored, nil
 }
 
 func (c *Config) buildRedactor(modelEnv func(string) string) (err error) {

@@ -51,7 +51,11 @@ func (e *Earlier) carryOver(p *policy.Policy, r Request, warn func(string)) (see
 	if err != nil {
 		return "", err
 	}
-	samePolicy := report.Sandbox.PolicyDigest == p.Digest()
+	inForce, err := p.WithFloors(r.Flags["floor"]...)
+	if err != nil {
+		return "", err
+	}
+	samePolicy := report.Sandbox.PolicyDigest == inForce.Digest()
 	if stored == nil {
 		kept = shownBy(&report)
 	}
@@ -59,7 +63,7 @@ func (e *Earlier) carryOver(p *policy.Policy, r Request, warn func(string)) (see
 		if err := kept.addTo(p, report.Sandbox.PolicyDigest, len(r.Flags["policy"]) > 0, warn); err != nil {
 			return "", err
 		}
-		warnOfTheRest(stored, p, warn)
+		warnOfTheRest(stored, inForce, warn)
 	}
 	if !kept.Workdir.Copy {
 		return "", nil

@@ -66,6 +66,16 @@ func (s *survey) spec(p *policy.Policy) guard.Spec {
 	for _, hook := range p.Hooks.Custom {
 		addCommand(rule, hook.Run, dirs...)
 	}
+	for _, floor := range p.Floors() {
+		// No unprotect lifts this one.
+		held := guard.Rule{Name: "the protection of the floor and its scripts"}
+		add(held, floor.File)
+		for _, hook := range floor.Hooks.Custom {
+			addCommand(held, hook.Run, s.dir, filepath.Dir(floor.File))
+		}
+		held.Existing = true
+		addCommand(held, floor.Hooks.Gate.Run, s.dir)
+	}
 	// A gate may run what the agent is to write, or what its own build makes.
 	rule.Existing = true
 	addCommand(rule, p.Hooks.Gate.Run, s.dir)

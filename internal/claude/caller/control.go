@@ -76,6 +76,8 @@ func checkRequest(p *policy.Policy, request object) error {
 	switch subtype := request.text("subtype"); subtype {
 	case "initialize":
 		return checkInitialize(p, request)
+	case "set_model":
+		return checkModel(p, request.text("model"))
 	case "set_permission_mode":
 		return checkMode(p, request.text("mode"))
 	case "mcp_set_servers":
@@ -106,7 +108,11 @@ func checkInitialize(p *policy.Policy, request object) (err error) {
 }
 
 func checkMode(p *policy.Policy, name string) error {
-	if mode, _ := policy.ParseMode(name); p.Agent.Mode != "" && mode != p.Agent.Mode {
+	mode, _ := policy.ParseMode(name)
+	if _, err := p.CapMode(mode); err != nil {
+		return err
+	}
+	if p.Agent.Mode != "" && mode != p.Agent.Mode {
 		return fmt.Errorf("the policy sets the mode %s: take out agent.mode and --mode to let the caller choose", p.Agent.Mode)
 	}
 	return nil
@@ -160,6 +166,9 @@ func checkServerNames(p *policy.Policy, names []string) error {
 	for _, name := range names {
 		if _, taken := p.Agent.MCPServers[name]; taken {
 			return fmt.Errorf("the policy has an MCP server named %q too: rename one of them", name)
+		}
+		if err := leaveToFloor(p, "agent.mcp_servers"); err != nil {
+			return err
 		}
 	}
 	return nil

@@ -84,8 +84,12 @@ func Parse(args []string, p *policy.Policy, places []string, atTerminal bool) (*
 		r.Notes = append(r.Notes, "the interactive CLI heeds no max_turns, max_budget_usd or output_schema: "+
 			"agent.max_tokens and --timeout do bound it")
 	}
-	r.Mode = cmp.Or(p.Agent.Mode, r.Mode, policy.ModeDefault)
-	if r.bypass && p.Agent.Mode == "" {
+	if _, err := p.CapMode(r.Mode); err != nil {
+		return nil, err
+	}
+	r.Mode, _ = p.CapMode(cmp.Or(p.Agent.Mode, r.Mode, policy.ModeDefault))
+	_, noBypass := p.CapMode(policy.ModeBypass)
+	if r.bypass && p.Agent.Mode == "" && noBypass == nil {
 		r.args = append(r.args, "--allow-dangerously-skip-permissions")
 	}
 	return r, nil
@@ -149,6 +153,10 @@ func (r *Request) check(o option) (string, error) {
 		return r.inside(o.value)
 	case "--disallowedTools":
 		return denyRules(o.value)
+	case "--model", "--fallback-model":
+		return o.value, checkModel(r.policy, o.value)
+	case "--allowedTools":
+		return o.value, leaveToFloor(r.policy, "permissions.allow")
 	case "--json-schema":
 		return o.value, checkSchema(r.policy)
 	case "--settings":

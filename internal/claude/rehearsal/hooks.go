@@ -25,7 +25,9 @@ func rehearseHooks(ctx context.Context, user *policy.Policy, workdir string, run
 	p := *user
 	p.Agent = policy.Agent{Mode: policy.ModeBypass, Version: user.Agent.Version}
 	p.Permissions.Ask = []policy.Rule{{Rule: "Bash(true ask)"}}
-	p.Hooks.Gate.Retries = new(0)
+	if p.Hooks.Gate.Run != "" {
+		p.Hooks.Gate.Retries = new(0)
+	}
 	p.Hooks.Custom = slices.Clone(user.Hooks.Custom)
 
 	var steps []scripted.Step

@@ -91,7 +91,7 @@ func Host(ctx context.Context, config Config, drive func(context.Context, *Sessi
 func newSession(config Config) (_ *Session, err error) {
 	p := config.Options.Policy
 	workdir := config.Options.Workdir
-	config.Mode = cmp.Or(p.Agent.Mode, config.Mode)
+	config.Mode, _ = p.CapMode(cmp.Or(p.Agent.Mode, config.Mode)) // a floor lowers the default
 	s := &Session{config: config, policy: p, Redactor: config.Redactor()}
 	if path := p.Agent.OutputSchema; path != "" {
 		if s.schema, err = claude.LoadSchema(path); err != nil {

@@ -2,6 +2,7 @@ package agent
 
 import (
 	"context"
+	"reflect"
 
 	"github.com/sandboxrun/sandboxrun/internal/claude/rehearsal"
 	"github.com/sandboxrun/sandboxrun/internal/hooks"
@@ -29,13 +30,13 @@ func Rehearse(ctx context.Context, config Config) ([]verify.Probe, error) {
 func rehearsalRunner(config Config) rehearsal.Runner {
 	return func(ctx context.Context, r rehearsal.Run) (*record.Result, error) {
 		prepared, err := run.Prepare(ctx, run.Request{
-			Policy: r.Policy, Engine: config.Engine, Workdir: r.Workdir, Out: r.Out, ModelEnv: r.ModelEnv,
+			Rehearsal: true, Policy: withoutMode(r.Policy), Engine: config.Engine, Workdir: r.Workdir, Out: r.Out, ModelEnv: r.ModelEnv,
 		})
 		if err != nil {
 			return nil, err
 		}
 		j, err := Host(ctx, Config{
-			Config: prepared, Binary: config.Binary, Rehearsed: true, Mode: policy.ModeBypass,
+			Config: prepared, Binary: config.Binary, Rehearsed: true, Mode: r.Policy.Agent.Mode,
 			Approver: func(context.Context, hooks.Request) hooks.Answer { return hooks.Answer{Reason: "This is a rehearsal."} },
 			OnEvent:  r.OnEvent,
 		}, func(ctx context.Context, s *Session) error {
@@ -50,4 +51,17 @@ func rehearsalRunner(config Config) rehearsal.Runner {
 		}
 		return j.Result, nil
 	}
+}
+
+// withoutMode keeps the rules and hooks that floors have added, but not their
+// highest mode: a rehearsal must get every call as far as the hooks.
+func withoutMode(p *policy.Policy) *policy.Policy {
+	free := &policy.Policy{}
+	for field, value := range reflect.ValueOf(p).Elem().Fields() {
+		if field.IsExported() {
+			reflect.ValueOf(free).Elem().FieldByIndex(field.Index).Set(value)
+		}
+	}
+	free.Agent.Mode = ""
+	return free
 }

@@ -75,6 +75,15 @@ func Empty(p *policy.Policy) []Finding {
 		"see that this is the right file, or write one with 'sandboxrun init'"}}
 }
 
+// Floor checks the keys of a floor that add to a run.
+func Floor(p *policy.Policy) []Finding {
+	c := newChecker(p)
+	c.spelling(slices.Concat(c.deny, c.ask))
+	c.redactions()
+	c.hooks()
+	return Sorted(append(c.found, Empty(p)...))
+}
+
 // Workdir checks the policy against the directory that it is for. The search of
 // git's history ends with ctx, and then says that it did not finish.
 func Workdir(ctx context.Context, p *policy.Policy, dir string, use Use) []Finding {
