@@ -44,7 +44,8 @@ func NewBase(ctx context.Context, o Options) (*Base, error) {
 		return nil, err
 	}
 	b := &Base{snapshot: &snapshot{home: home, store: tree.Store(home.path("earlier")), survey: s}}
-	s.warnings, s.files = append(s.warnings, leftOut(plan, s)...), home.path("files")
+	s.warnings = append(s.warnings, leftOut(plan, s)...)
+	s.files = home.path("files")
 	s.mounts = nil
 	if s.tree, err = tree.Copy(ctx, s.tree, s.dir, s.files, inside(s.tree.Owner), blanks(plan, s)); err == nil {
 		err = save(ctx, b.store, s.files, s.tree, plan.Held(true))
@@ -94,6 +95,7 @@ func (b *Base) adopt(ctx context.Context, w *Workspace) error {
 	if err := save(ctx, b.store, next.files, t, w.plan.Held(true)); err != nil {
 		return err
 	}
-	next.tree, b.survey = t, &next
+	next.tree = t
+	b.survey = &next
 	return nil
 }

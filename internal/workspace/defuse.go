@@ -20,7 +20,7 @@ func (e *ending) defuse(ctx context.Context, r guard.Repository) error {
 	case !r.New.IsDir():
 		return e.defusePointer(r)
 	case len(r.Old.Entries()) > 0 && !r.Old.IsGitDir() || r.Path == ".":
-		return e.unmask(r)
+		return e.unmakeGitDir(r)
 	}
 	removed, err := e.strip(ctx, r.Path, r.Old, r.New)
 	switch {
@@ -58,9 +58,9 @@ func isPlain(target string) bool {
 	return target == path.Clean(target) && !path.IsAbs(target) && strings.TrimSpace(target) == target
 }
 
-// unmask handles a directory of the user's that the sandbox dressed up as a git
-// directory. Its config and hooks may be the user's own files, so the dress goes.
-func (e *ending) unmask(r guard.Repository) error {
+// unmakeGitDir handles a directory of the user's that the sandbox made into a git directory.
+// Its config and hooks may be the user's own files, so what git knows it by goes instead.
+func (e *ending) unmakeGitDir(r guard.Repository) error {
 	for _, n := range slices.Clone(r.New.Children) {
 		old := r.Old.Child(n.Name)
 		if tree.GitMark(n.Name, n.IsDir()) == 0 || old != nil && old.IsDir() == n.IsDir() {
@@ -93,20 +93,13 @@ func (e *ending) strip(ctx context.Context, top string, old, now *tree.Node) (re
 		}
 	}
 	for _, en := range entries {
-		name, active, config := tree.Join(top, en.name), en.node.Closed || tree.IsGit(en.node.Name), false
-		for dir := path.Dir(en.name); ; dir = path.Dir(dir) {
-			if slices.Contains(gitDirs, dir) {
-				within := strings.TrimPrefix(en.name, dir+"/")
-				active, config = active || repo.IsActive(within, en.node), config || strings.EqualFold(within, "config")
-			}
-			if dir == "." {
-				break
-			}
-		}
+		name := tree.Join(top, en.name)
+		active, config := roleIn(gitDirs, en.name, en.node)
 		switch {
 		case active:
 			_, failure := e.quarantine(name, en.node)
-			removed, err = append(removed, en.name), errors.Join(err, failure)
+			removed = append(removed, en.name)
+			err = errors.Join(err, failure)
 		case config:
 			if clean, whole := repo.CleanConfig(ctx, e.root, name); !whole {
 				_, failure := e.quarantine(name, en.node)
@@ -116,4 +109,19 @@ func (e *ending) strip(ctx context.Context, top string, old, now *tree.Node) (re
 		}
 	}
 	return removed, err
+}
+
+// roleIn says whether git would run or follow an entry, and whether it is a config file, for any of the git directories.
+func roleIn(gitDirs []string, name string, n *tree.Node) (active, config bool) {
+	active = n.Closed || tree.IsGit(n.Name)
+	for dir := path.Dir(name); ; dir = path.Dir(dir) {
+		if slices.Contains(gitDirs, dir) {
+			within := strings.TrimPrefix(name, dir+"/")
+			active = active || repo.IsActive(within, n)
+			config = config || strings.EqualFold(within, "config")
+		}
+		if dir == "." {
+			return active, config
+		}
+	}
 }

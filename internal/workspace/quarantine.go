@@ -52,7 +52,8 @@ func (e *ending) makeSafe(ctx context.Context) error {
 }
 
 func (e *ending) restoreLink(name string) error {
-	old, now := e.Before.Root.Find(name), e.after.Root.Find(name)
+	old := e.Before.Root.Find(name)
+	now := e.after.Root.Find(name)
 	dir := e.after.Root.Find(path.Dir(name))
 	if now.IsLink() && now.Link == old.Link || !dir.IsDir() || dir.Closed {
 		return nil

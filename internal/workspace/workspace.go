@@ -100,7 +100,8 @@ func withWarnings(err error, warnings []string) error {
 
 func (w *Workspace) prepare(ctx context.Context, o Options) (err error) {
 	w.Copy = o.Policy.Workdir.Copy || o.Base != nil
-	w.InBatch, w.Store = o.Base != nil, tree.Store(w.home.path("earlier"))
+	w.InBatch = o.Base != nil
+	w.Store = tree.Store(w.home.path("earlier"))
 	if o.RunDir != "" {
 		if w.RunDir, err = filepath.Abs(o.RunDir); err != nil {
 			return err
@@ -112,7 +113,10 @@ func (w *Workspace) prepare(ctx context.Context, o Options) (err error) {
 	} else if s, err = newSurvey(ctx, o, w.Copy); err != nil {
 		return err
 	}
-	w.Dir, w.Repos, w.Before, w.Spec = s.dir, s.repos, s.tree, s.spec(o.Policy)
+	w.Dir = s.dir
+	w.Repos = s.repos
+	w.Before = s.tree
+	w.Spec = s.spec(o.Policy)
 	w.Birth = birthOf(w.Dir)
 	for _, path := range o.Protect {
 		rule := guard.Rule{Name: "the built-in protection of sandboxrun and its shim", Builtin: true}
@@ -124,7 +128,8 @@ func (w *Workspace) prepare(ctx context.Context, o Options) (err error) {
 	if err != nil {
 		return err
 	}
-	w.notes, w.warnings = append(w.notes, s.notes...), slices.Concat(w.warnings, s.warnings, w.plan.Warnings())
+	w.notes = append(w.notes, s.notes...)
+	w.warnings = slices.Concat(w.warnings, s.warnings, w.plan.Warnings())
 	if w.Copy {
 		err = w.makeCopy(ctx, s)
 	} else if err = refuseSpecial(w.plan, s); err == nil {

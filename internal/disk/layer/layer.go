@@ -69,9 +69,11 @@ func (e Entry) write(archive *tar.Writer) error {
 	content := io.Reader(strings.NewReader(string(e.Data)))
 	switch {
 	case e.Dir:
-		header.Typeflag, header.Name = tar.TypeDir, header.Name+"/"
+		header.Typeflag = tar.TypeDir
+		header.Name = header.Name + "/"
 	case e.Link != "":
-		header.Typeflag, header.Linkname = tar.TypeSymlink, e.Link
+		header.Typeflag = tar.TypeSymlink
+		header.Linkname = e.Link
 	case e.Source != "":
 		f, err := os.Open(e.Source)
 		if err != nil {
@@ -82,7 +84,8 @@ func (e Entry) write(archive *tar.Writer) error {
 		if err != nil {
 			return err
 		}
-		header.Size, content = info.Size(), f
+		header.Size = info.Size()
+		content = f
 	}
 	if err := archive.WriteHeader(header); err != nil {
 		return err

@@ -35,7 +35,8 @@ func (p *pattern) behindNumbers(text string) iter.Seq[match] {
 func withoutNumbers(text string) (string, []cut) {
 	var bare strings.Builder
 	cuts := []cut{{}}
-	done, at := 0, 0
+	done := 0
+	at := 0
 	for line := range strings.Lines(text) {
 		if n := numberLength(line); n > 0 {
 			bare.WriteString(text[done:at])

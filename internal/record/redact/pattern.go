@@ -70,7 +70,8 @@ func (p *pattern) collectBytes(tree *syntax.Regexp) {
 // addRange takes all non-ASCII bytes as one, so that no stretch ends inside a character.
 func (p *pattern) addRange(low, high rune) {
 	if high >= utf8.RuneSelf {
-		low, high = min(low, utf8.RuneSelf), 255
+		low = min(low, utf8.RuneSelf)
+		high = 255
 	}
 	for b := low; b <= high; b++ {
 		p.bytes[b] = true
@@ -83,7 +84,8 @@ func (p *pattern) findLiteral(tree *syntax.Regexp) {
 	case syntax.OpLiteral:
 		text := string(tree.Rune)
 		if isASCII := len(text) == len(tree.Rune); isASCII && len(text) > len(p.literal) {
-			p.literal, p.foldCase = text, tree.Flags&syntax.FoldCase != 0
+			p.literal = text
+			p.foldCase = tree.Flags&syntax.FoldCase != 0
 			if p.foldCase {
 				p.literal = fold(text)
 			}
@@ -195,7 +197,8 @@ func masked(text string, matches iter.Seq[match], seen func(mask string)) string
 		if out == nil {
 			out = make([]byte, 0, len(text))
 		}
-		out, done = append(append(out, text[done:m.start]...), m.mask...), m.end
+		out = append(append(out, text[done:m.start]...), m.mask...)
+		done = m.end
 		if seen != nil && string(m.mask) != text[m.start:m.end] {
 			seen(string(m.mask))
 		}

@@ -22,7 +22,8 @@ func (r *Redactor) Settled(text string, fresh int) (ready, rest string) {
 		for _, secret := range r.secrets {
 			for at := max(0, cut-len(secret)+1); at < cut; at++ {
 				if strings.HasPrefix(secret, text[at:min(len(text), at+len(secret))]) {
-					cut, moved = at, true
+					cut = at
+					moved = true
 				}
 			}
 		}

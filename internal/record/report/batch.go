@@ -34,7 +34,8 @@ type batch struct {
 func (b batch) MarshalJSON() ([]byte, error) { return json.Marshal(b.Summary) }
 
 func (b batch) page() page {
-	all, succeeded := len(b.Tasks), b.Count(record.Success)
+	all := len(b.Tasks)
+	succeeded := b.Count(record.Success)
 	unfinished := b.Count(record.Interrupted) + b.Count(record.NotStarted) + b.Count(record.Running) + b.Count(missing)
 	p := page{Kind: "Batch", Name: b.name, Children: b.runs}
 	p.Headline = fmt.Sprintf("%d of %s succeeded.", succeeded, Count(all, "task"))

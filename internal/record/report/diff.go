@@ -15,9 +15,11 @@ func diffLines(patch string) []diffLine {
 		line := diffLine{Text: strings.TrimSuffix(strings.TrimSuffix(text, "\n"), "\r")}
 		switch {
 		case strings.HasPrefix(text, "@@"):
-			inHeader, line.Tone = false, neutral
+			inHeader = false
+			line.Tone = neutral
 		case inHeader || strings.HasPrefix(text, "diff --git "):
-			inHeader, line.Tone = true, neutral
+			inHeader = true
+			line.Tone = neutral
 		case strings.HasPrefix(text, "+"):
 			line.Tone = good
 		case strings.HasPrefix(text, "-"):

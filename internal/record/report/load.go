@@ -41,7 +41,8 @@ func Load(paths ...string) ([]Record, error) {
 }
 
 func load(path string) (Record, error) {
-	dir, name := filepath.Dir(path), filepath.Base(path)
+	dir := filepath.Dir(path)
+	name := filepath.Base(path)
 	info, err := os.Stat(path)
 	switch {
 	case name == record.SummaryFile && err == nil:

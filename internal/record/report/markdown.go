@@ -57,7 +57,8 @@ func writeMarkdown(w *bufio.Writer, pages []page) {
 		fmt.Fprintf(w, "%s\n\n", inlineLines(p.Headline))
 		var names, values []string
 		for _, f := range p.Figures {
-			names, values = append(names, f.Name), append(values, inline(f.Value))
+			names = append(names, f.Name)
+			values = append(values, inline(f.Value))
 		}
 		markdownHead(w, names)
 		markdownRow(w, values)

@@ -23,7 +23,8 @@ func merge(shards []shard) (batch, error) {
 	first := shards[0]
 	b := batch{Summary: &record.Summary{Version: record.Version, Tasks: []record.Task{}}, dirs: map[string]string{}}
 	b.name = fmt.Sprintf("%d of %s", len(shards), Count(first.Shard.Count, "shard"))
-	found, tasks := map[int]string{}, map[string]record.Task{}
+	found := map[int]string{}
+	tasks := map[string]record.Task{}
 	var stops []string
 	for _, s := range shards {
 		if s.Shard.Count != first.Shard.Count || !slices.Equal(s.AllTasks, first.AllTasks) {

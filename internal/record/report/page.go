@@ -75,7 +75,8 @@ const (
 
 // add appends the section unless it has nothing to show.
 func (p *page) add(s section) {
-	s.List, s.Text = shortList(s.List), clip(s.Text, maxText)
+	s.List = shortList(s.List)
+	s.Text = clip(s.Text, maxText)
 	hasRows := s.Table != nil && len(s.Table.Rows) > 0
 	if hasRows || len(s.Findings)+len(s.Facts)+len(s.List)+len(s.Text)+len(s.Diff) > 0 {
 		p.Sections = append(p.Sections, s)

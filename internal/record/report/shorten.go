@@ -39,7 +39,8 @@ func firstLine(text string) string {
 // shorten cuts the table to size, and says so if it dropped rows. Denials go
 // last, so that a flood of harmless calls cannot push one off the page.
 func (t *table) shorten() string {
-	all, denials := len(t.Rows), 0
+	all := len(t.Rows)
+	denials := 0
 	for _, r := range t.Rows {
 		if r.Badge == denied {
 			denials++

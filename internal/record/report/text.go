@@ -102,7 +102,8 @@ func (t textWriter) table(tab *table) {
 		}
 		rows = append([]row{head}, rows...)
 	}
-	badgeWidth, widths := 0, make([]int, len(tab.Columns))
+	badgeWidth := 0
+	widths := make([]int, len(tab.Columns))
 	for _, r := range rows {
 		badgeWidth = max(badgeWidth, len(r.Badge.Label))
 		for i, cell := range r.Cells {

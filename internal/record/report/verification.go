@@ -38,7 +38,8 @@ func (v verification) page() page {
 }
 
 func (v verification) headline() string {
-	all, failed := len(v.Probes), len(v.Failures())
+	all := len(v.Probes)
+	failed := len(v.Failures())
 	switch {
 	case all == 0:
 		return "Isolation is not proved: no probe ran."
@@ -84,7 +85,8 @@ func (v verification) groups() [][]verify.Probe {
 	for _, probe := range v.Probes {
 		i, seen := index[probe.Group]
 		if !seen {
-			i, groups = len(groups), append(groups, nil)
+			i = len(groups)
+			groups = append(groups, nil)
 			index[probe.Group] = i
 		}
 		groups[i] = append(groups[i], probe)

@@ -170,8 +170,10 @@ func (a *applier) apply(ctx context.Context, reverse bool, args ...string) (stri
 	}
 	var out strings.Builder
 	cmd := a.scratch.Command(ctx, args...)
-	cmd.Dir, cmd.Env = workTree, append(cmd.Env, "GIT_WORK_TREE="+workTree)
-	cmd.Stdin, cmd.Stdout = io.NewSectionReader(a.patch, 0, a.patch.Size()), &out
+	cmd.Dir = workTree
+	cmd.Env = append(cmd.Env, "GIT_WORK_TREE="+workTree)
+	cmd.Stdin = io.NewSectionReader(a.patch, 0, a.patch.Size())
+	cmd.Stdout = &out
 	err := git.Wait(cmd, "apply")
 	return out.String(), err
 }

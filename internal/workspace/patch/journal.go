@@ -107,7 +107,9 @@ func (j *journal) finish() error {
 
 // discard first forgets the steps, since without the staging directory they would look done.
 func (j *journal) discard() error {
-	j.Steps, j.NewDirs, j.Modes = nil, nil, nil
+	j.Steps = nil
+	j.NewDirs = nil
+	j.Modes = nil
 	_ = j.store() // on a full disk, removing is what makes room
 	if err := j.root.RemoveAll(j.staging); err != nil {
 		return err

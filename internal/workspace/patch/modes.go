@@ -80,7 +80,8 @@ func addChangedDirs(paths map[string]bool, dir string, before, after *tree.Node,
 		if !was.IsDir() || was.Ignored || was.Closed {
 			continue
 		}
-		name, is := tree.Join(dir, was.Name), after.Child(was.Name)
+		name := tree.Join(dir, was.Name)
+		is := after.Child(was.Name)
 		if skip[name] || is != nil && is.Closed {
 			continue
 		}

@@ -43,7 +43,8 @@ func (a *applier) transact(ctx context.Context, j *journal, differences []git.Di
 	if j.Steps, err = a.stage(ctx, j, differences); err != nil {
 		return err
 	}
-	j.NewDirs, j.Modes = a.missingDirs(j.Steps), modes
+	j.NewDirs = a.missingDirs(j.Steps)
+	j.Modes = modes
 	if err := j.store(); err != nil {
 		return err
 	}
@@ -92,7 +93,8 @@ func (a *applier) stage(ctx context.Context, j *journal, differences []git.Diffe
 
 // write makes a new file, with the owner of the one that it replaces.
 func (a *applier) write(name string, d git.Difference, content io.Reader) error {
-	old, owner := a.read[d.Path], a.owner
+	old := a.read[d.Path]
+	owner := a.owner
 	if old != nil {
 		owner = tree.OwnerOf(old)
 	}

@@ -56,7 +56,8 @@ func (c *copier) dir(ctx context.Context, source, target *os.Root, dir *Node, pa
 		if err := ctx.Err(); err != nil {
 			return err
 		}
-		n, below := *original, Join(path, original.Name)
+		n := *original
+		below := Join(path, original.Name)
 		var err error
 		switch {
 		case n.Special() != "":
@@ -124,7 +125,8 @@ func (c *copier) file(source, target *os.Root, n *Node, blank bool) (err error) 
 		}
 	}
 	if now, err := fstat(in); err != nil || now.Ctime != n.Ctime || now.Size != n.Size {
-		n.Blob, n.Saved = "", 0
+		n.Blob = ""
+		n.Saved = 0
 	}
 	// With its old mtime a file needs no second look from git or make.
 	err = errors.Join(c.owner.Give(target, n.Name), out.Chmod(fs.FileMode(n.Mode).Perm()),

@@ -35,14 +35,17 @@ func (d *differ) dir(path string, old, now *Node, rules pathrule.Cursor, ignored
 		now.SetRepository(old.Ignore.Excludes)
 	}
 	rules = now.Ignores(rules)
-	olds, nows := old.Entries(), now.Entries()
+	olds := old.Entries()
+	nows := now.Entries()
 	for len(olds)+len(nows) > 0 {
 		var was, is *Node
 		if len(nows) == 0 || len(olds) > 0 && olds[0].Name <= nows[0].Name {
-			was, olds = olds[0], olds[1:]
+			was = olds[0]
+			olds = olds[1:]
 		}
 		if len(nows) > 0 && (was == nil || was.Name == nows[0].Name) {
-			is, nows = nows[0], nows[1:]
+			is = nows[0]
+			nows = nows[1:]
 		}
 		if was.IsDir() || !Untouched(was, is) {
 			d.entry(path, was, is, rules, ignored)
@@ -65,7 +68,8 @@ func (d *differ) entry(dir string, was, is *Node, rules pathrule.Cursor, ignored
 	case change.Old != nil || change.New != nil && !ignored:
 		d.changes = append(d.changes, change)
 	}
-	was, is = only(was, (*Node).IsDir), only(is, (*Node).IsDir)
+	was = only(was, (*Node).IsDir)
+	is = only(is, (*Node).IsDir)
 	if was != nil && !was.Ignored || is != nil && !ignored {
 		d.dir(path, was, is, rules.Enter(name), ignored)
 	}
@@ -100,7 +104,8 @@ func inherit(now, old *Node) {
 		now.SetRepository(old.Ignore.Excludes)
 	}
 	if Untouched(old, now) {
-		now.Blob, now.Saved = old.Blob, old.Saved
+		now.Blob = old.Blob
+		now.Saved = old.Saved
 	}
 	for _, child := range now.Children {
 		if was := old.Child(child.Name); was != nil {

@@ -17,7 +17,8 @@ func (n *Node) Encode(out io.Writer) error {
 
 // Decode reads what Encode wrote.
 func Decode(data []byte) (*Node, error) {
-	c, n := codec{data: data, decoding: true}, &Node{}
+	c := codec{data: data, decoding: true}
+	n := &Node{}
 	c.node(n)
 	return n, c.err
 }

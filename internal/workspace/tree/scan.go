@@ -81,7 +81,8 @@ func (s *scanner) open(parent int, name string) (*os.File, error) {
 func (s *scanner) list(ctx context.Context, file *os.File, dir *Node, path string, depth int) error {
 	defer file.Close()
 	if err := s.readEntries(file, dir); errors.Is(err, fs.ErrPermission) {
-		dir.Children, dir.Closed = nil, true
+		dir.Children = nil
+		dir.Closed = true
 	} else if err != nil && !vanished(err) {
 		return fmt.Errorf("%s: %w", path, err)
 	}
@@ -138,7 +139,8 @@ func (s *scanner) readEntries(file *os.File, dir *Node) error {
 			return err
 		}
 		n := &nodes[i]
-		n.Name, n.Stat = name, statOf(&stat)
+		n.Name = name
+		n.Stat = statOf(&stat)
 		switch {
 		case n.IsLink():
 			n.Link = readLink(fd, name)

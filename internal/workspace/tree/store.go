@@ -59,7 +59,8 @@ func (s Store) Save(ctx context.Context, root *os.Root, t *Tree, skip map[string
 		} else if err != nil {
 			return fmt.Errorf("keep the content of %s for the patch: %w", file.Path, err)
 		}
-		n.Saved, n.Size = offset, size
+		n.Saved = offset
+		n.Size = size
 		offset += size
 	}
 	return nil
