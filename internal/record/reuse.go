@@ -120,7 +120,8 @@ func exists(path string) bool {
 
 // IsBatch reports whether dir is a batch's directory, and not merely one with a user's summary.json.
 func IsBatch(dir string) bool {
-	return exists(filepath.Join(dir, BatchStateDir)) || hasKeys(filepath.Join(dir, SummaryFile), "version", "tasks", "total_cost_usd")
+	summary := filepath.Join(dir, SummaryFile)
+	return exists(filepath.Join(dir, BatchStateDir)) || hasKeys(summary, "version", "tasks", "total_cost_usd")
 }
 
 // IsRun reports whether dir holds the records of a run or a verification.
