@@ -182,7 +182,7 @@ func TestBatchChecksEverythingFirst(t *testing.T) {
 	}
 	for flag, want := range map[string]string{
 		"--jobs=0": "--jobs", "--shard=0/2": "I from 1", "--batch-budget-usd=-1": "above 0", "--copy=false": "always works on copies",
-		"--out=.": "both a workdir and where results go",
+		"--out=.": "both the workdir and where results go",
 	} {
 		assert.Contains(t, u.run("batch", "--out", out, flag, u.tasks(sound)).exits(2).Stderr, want)
 	}

@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"os"
 	"slices"
 
 	"github.com/sandboxrun/sandboxrun/internal/batch"
@@ -32,7 +31,6 @@ func checkTasks(ctx context.Context, path string, tasks []batch.Task, c batch.Co
 		told[f] = true // by run.Prepare
 	}
 	use := lint.Use{Mode: policy.ModeAcceptEdits}
-	out, _ := os.Stat(c.Out) // one that does not exist yet is no workdir
 	general := lint.Policy(c.Policy, use)
 	var errs []error
 	for _, t := range tasks {
@@ -45,9 +43,6 @@ func checkTasks(ctx context.Context, path string, tasks []batch.Task, c batch.Co
 		if !workdirs[t.Workdir] {
 			workdirs[t.Workdir] = true
 			findings = append(findings, lint.WorkdirBriefly(ctx, p, t.Workdir, use)...)
-			if dir, err := os.Stat(t.Workdir); err == nil && os.SameFile(dir, out) {
-				return fmt.Errorf("%s cannot be both a workdir and where results go: give --out another directory", t.Workdir)
-			}
 		}
 		for _, f := range findings {
 			if told[f] || len(told) >= maxTaskFindings && f.Severity != lint.Error || len(errs) >= maxTaskFindings {
