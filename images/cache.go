@@ -8,11 +8,15 @@ package images
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"io/fs"
 	"os"
 	"path/filepath"
+	"time"
+
+	"github.com/google/renameio/v2"
 
 	"github.com/sandboxrun/sandboxrun/internal/disk"
 )
@@ -40,6 +44,13 @@ func (e entry) makeLock() string { return e.dir + ".lock" }
 
 // useLock is shared by the runs that use the entry.
 func (e entry) useLock() string { return e.dir + ".use" }
+
+// use keeps the entry from being removed, and notes the time for Prune.
+func (e entry) use(ctx context.Context) (*disk.Lock, error) {
+	lock, err := disk.ShareLock(ctx, e.useLock())
+	_ = os.Chtimes(e.useLock(), time.Time{}, time.Now()) // The cache may be read-only.
+	return lock, err
+}
 
 func (e entry) path(name string) string { return filepath.Join(e.dir, name) }
 
@@ -101,6 +112,22 @@ func (e entry) remove() (bool, error) {
 		return false, err
 	}
 	return true, os.RemoveAll(partial)
+}
+
+func readJSON[T any](path string, value *T) error {
+	data, err := os.ReadFile(path)
+	if err != nil {
+		return err
+	}
+	return json.Unmarshal(data, value)
+}
+
+func writeJSON[T any](path string, value T) error {
+	data, err := json.Marshal(value)
+	if err != nil {
+		return err
+	}
+	return renameio.WriteFile(path, data, 0o600, renameio.WithTempDir(filepath.Dir(path)))
 }
 
 type reporter func(string)

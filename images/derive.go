@@ -25,13 +25,7 @@ const (
 // It shares base's files by hard links, and is cached and pruned with the image.
 // Like Dir, it must not be written to.
 func (i *Image) Derive(ctx context.Context, base, key string, write func(io.Writer) error) (string, error) {
-	name := fmt.Sprintf("%s%.16x", derivedPrefix, sha256.Sum256([]byte(key)))
-	e := entry{dir: filepath.Join(filepath.Dir(i.Dir), name), title: "the sandbox's root filesystem"}
-	return e.ensure(ctx, rootfsDir, nil, func(dir string) error {
-		dir = filepath.Join(dir, rootfsDir)
-		if err := linkTree(base, dir); err != nil {
-			return err
-		}
+	return i.derive(ctx, base, key, func(dir string) error {
 		root, err := os.OpenRoot(dir)
 		if err != nil {
 			return err
@@ -41,6 +35,39 @@ func (i *Image) Derive(ctx context.Context, base, key string, write func(io.Writ
 		defer layer.Close()
 		// Unpack replaces a file and never writes into one, so base's stay as they are.
 		return tarball.Unpack(layer, root, tarball.Options{Layer: true})
+	})
+}
+
+// Graft is Derive for a layer that is a directory in the cache, such as [Packages.Dir].
+// Each name at its top replaces that of base. Nothing is copied.
+func (i *Image) Graft(ctx context.Context, base, key, tree string) (string, error) {
+	return i.derive(ctx, base, key, func(dir string) error {
+		tops, err := os.ReadDir(tree)
+		if err != nil {
+			return err
+		}
+		for _, top := range tops {
+			target := filepath.Join(dir, top.Name())
+			if err := os.RemoveAll(target); err != nil {
+				return err
+			}
+			if err := linkTree(filepath.Join(tree, top.Name()), target); err != nil {
+				return err
+			}
+		}
+		return nil
+	})
+}
+
+func (i *Image) derive(ctx context.Context, base, key string, change func(dir string) error) (string, error) {
+	name := fmt.Sprintf("%s%.16x", derivedPrefix, sha256.Sum256([]byte(key)))
+	e := entry{dir: filepath.Join(filepath.Dir(i.Dir), name), title: "the sandbox's root filesystem"}
+	return e.ensure(ctx, rootfsDir, nil, func(dir string) error {
+		dir = filepath.Join(dir, rootfsDir)
+		if err := linkTree(base, dir); err != nil {
+			return err
+		}
+		return change(dir)
 	})
 }
 

@@ -3,15 +3,12 @@ package images
 import (
 	"context"
 	"crypto/sha256"
-	"encoding/json"
 	"errors"
 	"fmt"
-	"os"
 	"path/filepath"
 	"strings"
 
 	v1 "github.com/google/go-containerregistry/pkg/v1"
-	"github.com/google/renameio/v2"
 
 	"github.com/sandboxrun/sandboxrun/internal/disk"
 	"github.com/sandboxrun/sandboxrun/internal/disk/tarball"
@@ -109,23 +106,26 @@ func (s source) recordPath() (string, error) {
 	return filepath.Join(dir, fmt.Sprintf("%x.json", sha256.Sum256([]byte(s.key)))), err
 }
 
-func readRecord(path string) (nameRecord, error) {
-	var record nameRecord
-	data, err := os.ReadFile(path)
+func (s source) record() (record nameRecord, err error) {
+	path, err := s.recordPath()
 	if err == nil {
-		err = json.Unmarshal(data, &record)
+		err = readJSON(path, &record)
 	}
 	return record, err
+}
+
+func (s source) remember(record nameRecord) error {
+	path, err := s.recordPath()
+	if err != nil {
+		return err
+	}
+	return writeJSON(path, record)
 }
 
 var errNotCached = errors.New("not cached")
 
 func (s source) cached(ctx context.Context) (*Image, error) {
-	path, err := s.recordPath()
-	if err != nil {
-		return nil, err
-	}
-	record, err := readRecord(path)
+	record, err := s.record()
 	if err != nil || record.Stamp != s.stamp {
 		return nil, errNotCached
 	}
@@ -139,8 +139,7 @@ func (s source) fetch(ctx context.Context, say reporter) (*Image, error) {
 	}
 	config, configErr := loaded.ConfigFile()
 	digest, digestErr := loaded.ConfigName()
-	path, pathErr := s.recordPath()
-	if err := errors.Join(configErr, digestErr, pathErr); err != nil {
+	if err := errors.Join(configErr, digestErr); err != nil {
 		return nil, fmt.Errorf("image %s: %w", s.name, err)
 	}
 	record := nameRecord{Version: 1, Name: s.name, Stamp: s.stamp, Digest: digest, Env: config.Config.Env}
@@ -150,11 +149,7 @@ func (s source) fetch(ctx context.Context, say reporter) (*Image, error) {
 	if err != nil {
 		return nil, err
 	}
-	data, err := json.Marshal(record)
-	if err == nil {
-		err = renameio.WriteFile(path, data, 0o600, renameio.WithTempDir(filepath.Dir(path)))
-	}
-	if err != nil {
+	if err := s.remember(record); err != nil {
 		image.Close()
 		return nil, err
 	}
@@ -168,7 +163,7 @@ func (r nameRecord) open(ctx context.Context, say reporter, fill func(dir string
 		return nil, err
 	}
 	image := &Image{Digest: r.Digest.String(), Env: r.Env}
-	if image.use, err = disk.ShareLock(ctx, e.useLock()); err == nil {
+	if image.use, err = e.use(ctx); err == nil {
 		image.Dir, err = e.ensure(ctx, rootfsDir, say, fill)
 	}
 	if err != nil {

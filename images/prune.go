@@ -169,7 +169,8 @@ func nameRecords() (map[string]nameRecord, error) {
 	records := map[string]nameRecord{}
 	for _, file := range files {
 		path := filepath.Join(dir, file.Name())
-		if record, err := readRecord(path); err == nil {
+		var record nameRecord
+		if readJSON(path, &record) == nil {
 			records[path] = record
 		}
 	}

@@ -105,7 +105,7 @@ func TestMistakes(t *testing.T) {
 		{"limits:\n  cpus: 1\n  memroy: 1g", 3, `unknown key "memroy" in limits: did you mean "memory"?`},
 		{"agent:\n  maxTurns: 3", 2, `did you mean "max_turns"?`},
 		{"version: 1\ndeny: [Read]", 2, "did you mean permissions.deny?"},
-		{"banana: 1", 1, "valid here: version, image, limits"},
+		{"banana: 1", 1, "valid here: version, image, packages"},
 		{"{\n\"limits\": {},\n\"limts\": {}\n}", 3, `did you mean "limits"?`},
 		{"image: a\nenv: {}\nImage: b", 3, `key "Image" is repeated in the file (first on line 1)`},
 		{"{\"image\": \"a\",\n\"image\": \"b\"}", 2, "is repeated"},

@@ -17,7 +17,9 @@ type Policy struct {
 	// Version is the format's version: 1, or 0 if the file does not say.
 	Version int `yaml:"version"`
 	// Image is an image reference, or "rootfs:" and a directory or tar file.
-	Image       string      `yaml:"image"`
+	Image string `yaml:"image"`
+	// Packages holds "name" and "name=version", from conda-forge. They go on top of the image.
+	Packages    []string    `yaml:"packages"`
 	Limits      Limits      `yaml:"limits"`
 	Env         Env         `yaml:"env"`
 	Network     Network     `yaml:"network"`

@@ -45,6 +45,7 @@ func (p *Policy) problems() []yamlfile.Problem {
 	if p.Image == rootfsPrefix || !strings.HasPrefix(p.Image, rootfsPrefix) && strings.ContainsAny(p.Image, " \t\n") {
 		v.fail("image", "write NAME:TAG or rootfs:PATH", "%q names no image", p.Image)
 	}
+	v.packages()
 	v.limits()
 	v.env()
 	v.network()

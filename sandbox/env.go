@@ -35,6 +35,14 @@ func (v *Verified) environment(ctx context.Context, engine Engine, image []strin
 			env = append(env, variable)
 		}
 	}
+	packagesPath := ""
+	for _, variable := range v.root.packagesEnv {
+		if value, isPath := strings.CutPrefix(variable, "PATH="); isPath {
+			packagesPath = value
+		} else {
+			env = append(env, variable)
+		}
+	}
 	env = append(env, v.workspace.Env()...)
 	asked := v.options.Policy.Env
 	for _, name := range asked.Pass {
@@ -47,6 +55,11 @@ func (v *Verified) environment(ctx context.Context, engine Engine, image []strin
 		env = append(env, name+"="+value)
 	}
 	env = wall.MergeEnv(env)
+	for i, variable := range env {
+		if value, isPath := strings.CutPrefix(variable, "PATH="); isPath {
+			env[i] = "PATH=" + withPackages(value, packagesPath)
+		}
+	}
 	if !slices.Contains(env, "HOME="+Home) {
 		return nil, fmt.Errorf("HOME must be %s, which starts empty: take it out of env.pass, env.set and --env", Home)
 	}

@@ -7,7 +7,6 @@ import (
 	"os"
 	"syscall"
 
-	"github.com/sandboxrun/sandboxrun/images"
 	"github.com/sandboxrun/sandboxrun/internal/disk/layer"
 	"github.com/sandboxrun/sandboxrun/internal/wall"
 	"github.com/sandboxrun/sandboxrun/policy"
@@ -35,19 +34,31 @@ func Start(ctx context.Context, engine Engine, options Options) (*Verified, erro
 	if err := v.planNetwork(); err != nil {
 		return nil, err
 	}
-	if err := v.start(ctx, engine); err != nil {
+	if err := v.prepareRoot(ctx, engine); err != nil {
 		v.network.close()
-		v.discardWorkdir()
 		return nil, public(err)
 	}
-	v.watcher.Go(v.watchWorkdir)
+	if err := v.open(ctx, engine); err != nil {
+		v.root.close()
+		return nil, public(err)
+	}
 	return v, nil
+}
+
+func (v *Verified) open(ctx context.Context, engine Engine) error {
+	if err := v.start(ctx, rooted{engine, v.root}); err != nil {
+		v.network.close()
+		v.discardWorkdir()
+		return err
+	}
+	v.watcher.Go(v.watchWorkdir)
+	return nil
 }
 
 func (v *Verified) start(ctx context.Context, engine Engine) error {
 	p := v.options.Policy
 	unproved, err := wall.Start(ctx, wallEngine{engine}, wall.Request{
-		Image:        cmp.Or(p.Image, images.Default),
+		Image:        v.root.image,
 		Limits:       p.Limits,
 		PolicyDigest: p.Digest(),
 		Files:        entries(v.options.Files),

@@ -18,6 +18,7 @@ import (
 type Verified struct {
 	proved    *wall.Proved
 	options   Options
+	root      root
 	network   network
 	workspace *workspace.Workspace
 	watcher   sync.WaitGroup
@@ -104,7 +105,10 @@ func (v *Verified) Context() context.Context { return v.proved.Context() }
 // the host and writes the patch. If the container cannot be shown to have ended,
 // the rest is left to the next start, and the error says so. Every call returns the same.
 func (v *Verified) Close() (Outcome, error) {
-	v.closeOnce.Do(func() { v.outcome, v.closeErr = v.close() })
+	v.closeOnce.Do(func() {
+		v.outcome, v.closeErr = v.close()
+		v.root.close()
+	})
 	return v.outcome, v.closeErr
 }
 

@@ -80,6 +80,8 @@ type Result struct {
 	APIStatus int `json:"api_status,omitempty"`
 	// APIUnavailable says that the API would have failed any other run too.
 	APIUnavailable bool `json:"api_unavailable,omitempty"`
+	// Packages are the policy's and all that they need.
+	Packages []Package `json:"packages,omitempty"`
 	// Gate is the last run of the gate command.
 	Gate *Gate `json:"gate,omitempty"`
 
@@ -100,6 +102,14 @@ func (r *Result) LongPreparation() time.Duration {
 		return 0
 	}
 	return time.Duration(r.PreparationMS) * time.Millisecond
+}
+
+// Package is one of conda-forge's, exactly.
+type Package struct {
+	Name    string `json:"name"`
+	Version string `json:"version"`
+	Build   string `json:"build"`
+	SHA256  string `json:"sha256"`
 }
 
 // Usage counts tokens under the names that the Messages API gives them.

@@ -28,6 +28,9 @@ func (f Flags) apply(p *policy.Policy) error {
 		p.Permissions.Deny = append(p.Permissions.Deny, policy.Rule{Rule: rule})
 	}
 	p.Network.Allow = append(p.Network.Allow, f["allow-host"]...)
+	for _, spec := range f["package"] {
+		p.Packages = append(slices.DeleteFunc(p.Packages, func(other string) bool { return samePackage(other, spec) }), spec)
+	}
 	for _, variable := range f["env"] {
 		addVariable(&p.Env, variable)
 	}
@@ -56,6 +59,12 @@ func Override[T any](f Flags, name string, value *T, parse func(string) (T, erro
 		*value = parsed
 	}
 	return nil
+}
+
+func samePackage(a, b string) bool {
+	a, _, _ = strings.Cut(a, "=")
+	b, _, _ = strings.Cut(b, "=")
+	return strings.EqualFold(a, b)
 }
 
 func addVariable(env *policy.Env, variable string) {

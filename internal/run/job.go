@@ -98,6 +98,9 @@ func (j *Job) start(ctx context.Context) (err error) {
 	if j.Sandbox, err = sandbox.Start(ctx, j.config.Engine, *options); err != nil {
 		return err
 	}
+	for _, p := range j.Sandbox.Packages() {
+		j.Result.Packages = append(j.Result.Packages, record.Package(p))
+	}
 	if err := WriteVerification(j.Dir, j.Sandbox.Report()); err != nil {
 		_, _ = j.Sandbox.Close()
 		j.Sandbox = nil

@@ -43,3 +43,4 @@ hooks:
     - {pattern: '\b(1\d{2})\d{4}(\d{4})\b', replace: '${1}****${2}'}
   custom:
     - {event: PreToolUse, matcher: Bash, run: ./check.sh, where: sandbox, timeout: 5s, async: false}
+packages: [nodejs=22, pnpm]

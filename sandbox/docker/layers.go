@@ -48,7 +48,9 @@ func (e *Engine) addLayers(
 	}
 	for i, l := range layers {
 		if err := e.once(ctx, tags[i], func() error {
-			if i == 0 {
+			if _, isTree := l.Tree(); isTree {
+				progress("adding the packages to the image, once")
+			} else if i == len(layers)-2 {
 				progress("adding sandboxrun's programs to the image, once")
 			}
 			return e.commit(ctx, parent, l, tags[i])

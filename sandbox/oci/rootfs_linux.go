@@ -25,15 +25,23 @@ var systemFiles = layer.Layer{
 // no cache, but runc refuses one on / and gVisor has none.
 func rootfs(ctx context.Context, image *images.Image, layers []layer.Layer) (string, error) {
 	dir := image.Dir
-	for i, l := range layers {
-		if i == 0 {
-			l = slices.Concat(systemFiles, l)
+	pending := systemFiles
+	for _, l := range layers {
+		tree, isTree := l.Tree()
+		if !isTree {
+			l = slices.Concat(pending, l)
+			pending = nil
 		}
 		key, err := l.Key(dir)
 		if err != nil {
 			return "", err
 		}
-		if dir, err = image.Derive(ctx, dir, key, l.WriteTar); err != nil {
+		if isTree {
+			dir, err = image.Graft(ctx, dir, key, tree.Tree)
+		} else {
+			dir, err = image.Derive(ctx, dir, key, l.WriteTar)
+		}
+		if err != nil {
 			return "", err
 		}
 	}

@@ -8,6 +8,8 @@ import (
 	"io"
 	"os"
 	"strings"
+
+	"github.com/sandboxrun/sandboxrun/internal/disk/tarball"
 )
 
 // Layer is a list of entries, parents first.
@@ -26,6 +28,17 @@ type Entry struct {
 	Data   []byte
 	// Source is a file on the host.
 	Source string
+	// Tree is a directory on the host that holds only Path, a name at the top, and that
+	// never changes. It replaces what the image has there. Such an entry has a layer to itself.
+	Tree string
+}
+
+// Tree returns the layer's entry, if that is a tree.
+func (l Layer) Tree() (Entry, bool) {
+	if len(l) == 1 && l[0].Tree != "" {
+		return l[0], true
+	}
+	return Entry{}, false
 }
 
 // Key names the result of putting l on top of what parent names. A Source
@@ -34,7 +47,7 @@ func (l Layer) Key(parent string) (string, error) {
 	sum := sha256.New()
 	fmt.Fprintln(sum, parent)
 	for _, e := range l {
-		fmt.Fprintf(sum, "%q %o %d %d %t %t %q %q %q\n", e.Path, e.Mode, e.UID, e.GID, e.Dir, e.Opaque, e.Link, e.Source, e.Data)
+		fmt.Fprintf(sum, "%q %o %d %d %t %t %q %q %q\n", e.Path, e.Mode, e.UID, e.GID, e.Dir, e.Opaque, e.Link, e.Source+e.Tree, e.Data)
 		if e.Source == "" {
 			continue
 		}
@@ -51,6 +64,17 @@ func (l Layer) Key(parent string) (string, error) {
 // directory comes first as a file, which makes an extractor remove the old one.
 func (l Layer) WriteTar(w io.Writer) error {
 	archive := tar.NewWriter(w)
+	if tree, ok := l.Tree(); ok {
+		root, err := os.OpenRoot(tree.Tree)
+		if err != nil {
+			return err
+		}
+		defer root.Close()
+		if err := (Entry{Path: tree.Path}).write(archive); err != nil {
+			return err
+		}
+		return tarball.Pack(w, root, nil)
+	}
 	for _, e := range l {
 		if e.Opaque {
 			if err := (Entry{Path: e.Path}).write(archive); err != nil {
