@@ -2,12 +2,14 @@ package policy
 
 import (
 	"cmp"
+	"path"
 	"slices"
 	"strings"
 
 	"mvdan.cc/sh/v3/syntax"
 
 	"github.com/sandboxrun/sandboxrun/internal/rules"
+	"github.com/sandboxrun/sandboxrun/internal/rules/pathrule"
 	"github.com/sandboxrun/sandboxrun/internal/text/yamlfile"
 )
 
@@ -145,6 +147,10 @@ func addedGate(j *joiner, _ string) {
 		return
 	}
 	own.Retries = cmp.Or(own.Retries, added.Retries)
+	// In a directory that the run chooses, the same line would be another check.
+	if dir := j.floor.Workdir.Cwd; path.Clean(dir) != path.Clean(j.run.Workdir.Cwd) {
+		added.Run = "cd " + shellWord(path.Join(pathrule.Workdir, dir)) + " && " + inOwnShell(added.Run)
+	}
 	switch {
 	case j.before() != nil && j.asked.Hooks.Gate.Run == j.before().gate:
 	case own.Run == "" || own.Run == added.Run:
@@ -154,10 +160,12 @@ func addedGate(j *joiner, _ string) {
 	}
 }
 
-func inOwnShell(line string) string {
-	quoted, err := syntax.Quote(line, syntax.LangBash)
+func inOwnShell(line string) string { return "bash --norc -c " + shellWord(line) }
+
+func shellWord(word string) string {
+	quoted, err := syntax.Quote(word, syntax.LangBash)
 	if err != nil {
-		return "false" // it holds a NUL, which no shell can run
+		return "false" // it holds a NUL, which no shell can take
 	}
-	return "bash --norc -c " + quoted
+	return quoted
 }

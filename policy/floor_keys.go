@@ -32,7 +32,7 @@ var floorKeys = []struct {
 	{addedHooks, []string{"hooks.custom"}},
 	{addedGate, []string{"hooks.gate"}},
 	{func(*joiner, string) {}, []string{"version"}},
-	{sameOrNone, []string{"setup.run", "agent.output_schema"}},
+	{sameOrNone, []string{"setup.run", "workdir.cwd", "agent.output_schema"}},
 }
 
 // joiner puts a run's policy on its floors. It never writes into a list of the run's, which others share.

@@ -43,14 +43,14 @@ func TestLoadReadsEveryKey(t *testing.T) {
 	assert.Equal(t, filepath.Join(dir, "full.yaml"), p.File)
 	assert.Equal(t, Limits{1.5, 4 << 30, 512, 1 << 30, 10 << 30, 30 * time.Minute}, p.Limits)
 	assert.Equal(t, map[string]string{"GOFLAGS": "-mod=mod", "PYTHON": "3.10", "DEBUG": "no"}, p.Env.Set)
-	assert.Equal(t, Workdir{true, []string{".github/workflows"}}, p.Workdir)
+	assert.Equal(t, Workdir{true, []string{".github/workflows"}, "packages/api"}, p.Workdir)
 	assert.Equal(t, ModeAcceptEdits, p.Agent.Mode)
 	assert.Equal(t, filepath.Join(dir, "summary.schema.json"), p.Agent.OutputSchema)
 	assert.Equal(t, []Rule{{Rule: "Edit(tests/**)"}, {"Bash(rm -rf *)", "Delete the files you mean by name."}},
 		p.Permissions.Deny)
 	assert.Equal(t, 0, p.Hooks.Gate.MaxRetries())
 	assert.Equal(t, []Hook{{PreToolUse, "Bash", "./check.sh", InSandbox, 5 * time.Second, false, ""}}, p.Hooks.Custom)
-	assert.Equal(t, 33, p.Line("permissions.deny[1]"))
+	assert.Equal(t, 34, p.Line("permissions.deny[1]"))
 	assert.Equal(t, 0, p.Line("permissions.deny[2]"))
 	assert.Equal(t, mustParse(t, fullText(t)).Digest(), p.Digest(), "the file's place is not part of the digest")
 }

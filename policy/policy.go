@@ -67,6 +67,8 @@ type Workdir struct {
 	Copy bool `yaml:"copy"`
 	// Unprotect takes paths off the built-in protected list.
 	Unprotect []string `yaml:"unprotect"`
+	// Cwd is where every command starts, from the workdir's top. Path rules stay relative to the top.
+	Cwd string `yaml:"cwd"`
 }
 
 // Agent configures the Claude Code CLI.

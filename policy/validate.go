@@ -163,6 +163,9 @@ func accepts[T any](parse func(string) (T, error)) func(string) error {
 }
 
 func (v *validator) workdir() {
+	if cwd := v.Workdir.Cwd; cwd != "" && !filepath.IsLocal(cwd) {
+		v.fail("workdir.cwd", "name a directory from the workdir's top, as in packages/api", "%q is not in the workdir", cwd)
+	}
 	v.each("workdir.unprotect", v.Workdir.Unprotect, func(pattern string) error {
 		if slices.Contains(strings.Split(strings.ToLower(pattern), "/"), ".git") {
 			return errors.New("the host's .git is never writable: remove this; commits come back without it")

@@ -53,7 +53,7 @@ type File struct {
 	Executable bool
 }
 
-// Command is a process to start in the sandbox's workdir.
+// Command is a process to start in the sandbox, in [Verified.Cwd].
 type Command struct {
 	// Args[0] is looked up in the sandbox's PATH. If it cannot be run, the
 	// process ends as in a shell: with a line on stderr and code 126 or 127.
@@ -68,8 +68,10 @@ type Command struct {
 	TTY *Size
 }
 
-func (c Command) forWall() wall.Command {
-	return wall.Command{Args: c.Args, Env: c.Env, Stdin: c.Stdin, Stdout: c.Stdout, Stderr: c.Stderr, TTY: (*wall.Size)(c.TTY)}
+func (c Command) forWall(dir string) wall.Command {
+	return wall.Command{
+		Args: c.Args, Env: c.Env, Dir: dir, Stdin: c.Stdin, Stdout: c.Stdout, Stderr: c.Stderr, TTY: (*wall.Size)(c.TTY),
+	}
 }
 
 // Size is a terminal's size in characters.

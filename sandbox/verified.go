@@ -57,7 +57,7 @@ func (v *Verified) Start(ctx context.Context, c Command) (*Process, error) {
 	if v.proved == nil {
 		return nil, errNotStarted
 	}
-	process, err := v.proved.Start(ctx, c.forWall())
+	process, err := v.proved.Start(ctx, c.forWall(v.Cwd()))
 	if err != nil {
 		return nil, public(err)
 	}
@@ -70,9 +70,12 @@ func (v *Verified) Run(ctx context.Context, c Command) (int, error) {
 	if v.proved == nil {
 		return 0, errNotStarted
 	}
-	code, err := v.proved.Run(ctx, c.forWall())
+	code, err := v.proved.Run(ctx, c.forWall(v.Cwd()))
 	return code, public(err)
 }
+
+// Cwd returns where processes start: [Workdir], or the policy's workdir.cwd in it.
+func (v *Verified) Cwd() string { return v.workspace.Cwd() }
 
 // Listen listens on a TCP address inside the sandbox, such as "127.0.0.1:0".
 // Its connections arrive on the host, and have a CloseWrite method. Any

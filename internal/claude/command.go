@@ -8,6 +8,10 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"unicode"
+	"unicode/utf16"
+
+	"golang.org/x/text/unicode/norm"
 
 	"github.com/sandboxrun/sandboxrun/internal/rules"
 	"github.com/sandboxrun/sandboxrun/policy"
@@ -16,8 +20,17 @@ import (
 // Tested lists the versions against which our end-to-end tests run.
 var Tested = []string{"2.1.296", "2.1.328"}
 
-// Conversations is the directory in HOME where the CLI keeps those of the workdir.
-const Conversations = ".claude/projects/-workspace"
+// Conversations returns the directory in HOME where the CLI keeps those that it starts in cwd.
+func Conversations(cwd string) string {
+	var name []byte
+	for _, unit := range utf16.Encode([]rune(norm.NFC.String(cwd))) {
+		if unit > unicode.MaxASCII || !unicode.IsLetter(rune(unit)) && !unicode.IsDigit(rune(unit)) {
+			unit = '-'
+		}
+		name = append(name, byte(unit))
+	}
+	return ".claude/projects/" + string(name)
+}
 
 // Args returns the arguments of every start. With no mode, the choice is left
 // to a later argument. Each value follows an "=", so that none can pass for a

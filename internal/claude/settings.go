@@ -20,6 +20,8 @@ type settings struct {
 	Permissions struct {
 		Deny  []string `json:"deny,omitempty"`
 		Allow []string `json:"allow,omitempty"`
+		// Directories are those in which the CLI works as freely as where it starts.
+		Directories []string `json:"additionalDirectories,omitempty"`
 	} `json:"permissions"`
 	Hooks                 map[policy.Event][]matcher `json:"hooks"`
 	AllowManagedHooksOnly bool                       `json:"allowManagedHooksOnly"`
@@ -56,18 +58,49 @@ func Settings(p *policy.Policy, shim []string, events []policy.Event) ([]byte, e
 	for _, event := range events {
 		s.Hooks[event] = []matcher{{[]hookCommand{{"command", shim[0], shim[1:], hookTimeout, "block"}}}}
 	}
+	// What cannot be told to the CLI is left to our hook and the mounts.
+	deny, _ := FromTop(p, p.Permissions.Deny, pathrule.Pattern.Denied)
+	allow, _ := FromTop(p, p.Permissions.Allow, pathrule.Pattern.Granted)
 	var err error
-	if s.Permissions.Deny, err = DenyRules(p.Permissions.Deny); err != nil {
+	if s.Permissions.Deny, err = DenyRules(deny); err != nil {
 		return nil, err
 	}
-	if s.Permissions.Allow, err = spell(p.Permissions.Allow, allowPath); err != nil {
+	if s.Permissions.Allow, err = spell(allow, allowPath); err != nil {
 		return nil, err
+	}
+	if p.Workdir.Cwd != "" {
+		s.Permissions.Directories = []string{pathrule.Workdir}
 	}
 	s.Permissions.Deny = append(s.Permissions.Deny, "EnterWorktree") // see noWorktree
 	if !slices.Contains(p.Network.ServerTools, "web_search") {
 		s.Permissions.Deny = append(s.Permissions.Deny, "WebSearch") // the gateway would refuse each search
 	}
 	return encode(s), nil
+}
+
+// FromTop makes paths absolute under workdir.cwd, since the CLI reads a relative one from where it
+// starts. It has no absolute exception, so of a list that holds one no path is returned, and whole is false.
+func FromTop(p *policy.Policy, list []policy.Rule, absolute func(pathrule.Pattern) string) (_ []policy.Rule, whole bool) {
+	if p.Workdir.Cwd == "" {
+		return list, true
+	}
+	var others, paths []policy.Rule
+	excepts := false
+	for _, entry := range list {
+		rule, err := rules.Parse(entry.Rule)
+		if err != nil || rule.Access() == rules.NoPath {
+			others = append(others, entry)
+			continue
+		}
+		pattern, _ := pathrule.Parse(rule.Spec) // rules.Parse has parsed it
+		excepts = excepts || pattern.Negated()
+		rule.Spec = absolute(pattern)
+		paths = append(paths, policy.Rule{Rule: rule.String()})
+	}
+	if excepts {
+		return others, false
+	}
+	return append(others, paths...), true
 }
 
 // DenyRules spells deny rules as the CLI heeds them.

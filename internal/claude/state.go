@@ -3,6 +3,8 @@ package claude
 import (
 	"bytes"
 	"encoding/json"
+
+	"github.com/sandboxrun/sandboxrun/internal/rules/pathrule"
 )
 
 // Suspended is part of what the interactive CLI prints after Ctrl-Z.
@@ -21,7 +23,7 @@ const StateFile = ".claude.json"
 
 // Onboarded returns a StateFile with which the interactive CLI opens on its
 // prompt: it asks nothing about a theme, the workdir or the key.
-func Onboarded(workdir, key string) []byte {
+func Onboarded(cwd, key string) []byte {
 	type project struct {
 		Trusted   bool `json:"hasTrustDialogAccepted"`
 		Onboarded bool `json:"hasCompletedProjectOnboarding"`
@@ -34,7 +36,7 @@ func Onboarded(workdir, key string) []byte {
 	}{
 		true,
 		map[string][]string{"approved": {key[max(0, len(key)-remembered):]}, "rejected": {}},
-		map[string]project{workdir: {true, true}},
+		map[string]project{pathrule.Workdir: {true, true}, cwd: {true, true}},
 	})
 }
 

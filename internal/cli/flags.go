@@ -37,6 +37,7 @@ func (f *sandboxFlags) addShared() {
 	f.add("policy", "string", "the policy `FILE`; none is ever looked for")
 	f.add("floor", "stringArray", floorUsage)
 	f.set.StringVarP(&f.workdir, "workdir", "C", ".", "the one `DIR` that the sandbox sees, as /workspace")
+	f.add("cwd", "string", "start in this `DIR` of the workdir, named from its top")
 	f.add("copy", "bool", "work on a copy and leave the workdir untouched").NoOptDefVal = "true"
 	f.set.StringVar(&f.out, "out", "", "the run's `DIR` (default: a new one in the state directory)")
 	f.add("engine", "string", "`docker|oci` (default: docker if a daemon answers)")

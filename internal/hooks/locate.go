@@ -148,7 +148,7 @@ func (h *Hooks) moveInside(c *custom) string {
 	if c.Floor() != "" {
 		dir = fmt.Sprintf("%s-%.4x", scriptDir, sha256.Sum256([]byte(c.Floor()))) // where no script of the run's can replace it
 	}
-	if base == resolve(h.Workdir) {
+	if base == resolve(h.Workdir) && h.Policy.Workdir.Cwd == "" {
 		return line // the hook runs there
 	}
 	for _, w := range slices.Backward(rules.Scan(line, rules.Shell{}).Operands) {

@@ -45,7 +45,7 @@ func (h *Hooks) explainDenial(command, words string) Ruling {
 	var named []string
 	for _, file := range commandFiles(command) {
 		for _, tool := range []string{"Read", "Edit"} {
-			d := h.rules.Decide(rules.Call{Tool: tool, Path: file})
+			d := h.rules.Decide(rules.Call{Tool: tool, Path: file, Cwd: path.Join(pathrule.Workdir, h.Policy.Workdir.Cwd)})
 			if d.Verdict == rules.Deny && strings.Contains(d.Rule, "(") && !slices.Contains(named, d.Rule) {
 				named = append(named, d.Rule)
 				r.rule = cmp.Or(r.rule, d.Rule)

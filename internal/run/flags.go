@@ -36,6 +36,7 @@ func (f Flags) apply(p *policy.Policy) error {
 	}
 	return errors.Join(
 		Override(f, "copy", &p.Workdir.Copy, strconv.ParseBool),
+		Override(f, "cwd", &p.Workdir.Cwd, notEmpty),
 		Override(f, "image", &p.Image, notEmpty),
 		Override(f, "model", &p.Agent.Model, notEmpty),
 		Override(f, "gate", &p.Hooks.Gate.Run, notEmpty),

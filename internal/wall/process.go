@@ -16,7 +16,9 @@ import (
 
 // Command is a process to start. Package sandbox describes its fields.
 type Command struct {
-	Args, Env      []string
+	Args, Env []string
+	// Dir is where it starts, and "" for the workdir.
+	Dir            string
 	Stdin          io.Reader
 	Stdout, Stderr io.Writer
 	TTY            *Size

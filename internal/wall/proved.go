@@ -1,6 +1,7 @@
 package wall
 
 import (
+	"cmp"
 	"context"
 	"sync"
 
@@ -21,7 +22,7 @@ type Proved struct {
 func (p *Proved) Start(ctx context.Context, c Command) (*Process, error) {
 	p.proof.RLock()
 	defer p.proof.RUnlock()
-	return p.box.spawn(ctx, c, evidence.Workdir)
+	return p.box.spawn(ctx, c, cmp.Or(c.Dir, evidence.Workdir))
 }
 
 // Run starts a process and waits for its exit code. If ctx ends or the sandbox

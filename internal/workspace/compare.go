@@ -14,7 +14,7 @@ func (w *Workspace) gateBaseline(p *policy.Policy) *scripts.Baseline {
 		return nil
 	}
 	dir := scripts.Workdir{Dir: w.Dir, Files: w.Root(), Tree: w.Before}
-	return scripts.Find(dir, p.Hooks.Gate.Run, shellIn(p, w.Dir)).Baseline(w.plan)
+	return scripts.Find(dir, p.Hooks.Gate.Run, shellIn(p, startDir(w.Before, w.Dir, p))).Baseline(w.plan)
 }
 
 // compare tells of the protected files that changed, and of those that define the gate.

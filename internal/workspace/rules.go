@@ -57,7 +57,8 @@ func (s *survey) spec(p *policy.Policy) guard.Spec {
 	}
 
 	rule := guard.Rule{Name: "the built-in protection of the policy and its scripts", Builtin: true}
-	dirs := []string{s.dir}
+	cwd := startDir(s.tree, s.dir, p)
+	dirs := slices.Compact([]string{s.dir, cwd})
 	if p.File != "" {
 		dirs = append(dirs, filepath.Dir(p.File))
 	}
@@ -71,14 +72,14 @@ func (s *survey) spec(p *policy.Policy) guard.Spec {
 		held := guard.Rule{Name: "the protection of the floor and its scripts"}
 		add(held, floor.File)
 		for _, hook := range floor.Hooks.Custom {
-			addCommand(held, hook.Run, s.dir, filepath.Dir(floor.File))
+			addCommand(held, hook.Run, s.dir, cwd, filepath.Dir(floor.File))
 		}
 		held.Existing = true
-		addCommand(held, floor.Hooks.Gate.Run, s.dir)
+		addCommand(held, floor.Hooks.Gate.Run, startDir(s.tree, s.dir, floor))
 	}
 	// A gate may run what the agent is to write, or what its own build makes.
 	rule.Existing = true
-	addCommand(rule, p.Hooks.Gate.Run, s.dir)
+	addCommand(rule, p.Hooks.Gate.Run, cwd)
 	return spec
 }
 

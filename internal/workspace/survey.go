@@ -175,9 +175,11 @@ func (s *survey) lookAbove(ctx context.Context) error {
 		above[0].Rules = outer.Excludes + above[0].Rules
 		s.tree = &tree.Tree{Above: above}
 		s.exposures = append(s.exposures, outer.Exposure(dir))
+		below, _ := guard.Within(dir, s.dir)
 		s.warnings = append(s.warnings, fmt.Sprintf(
 			"the workdir is a subdirectory of the repository at %s, so it is treated as a plain folder: "+
-				"the rest of the repository stays out, and git does not work inside", dir))
+				"the rest of the repository stays out, and git does not work inside. To have both and start here, give -C %s --cwd %s",
+			dir, quote(dir), quote(below)))
 		s.notes = append(s.notes, "The workdir is a plain folder to the sandbox: the repository around it stays out.")
 		return nil
 	}

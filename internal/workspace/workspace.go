@@ -61,6 +61,7 @@ type Workspace struct {
 	plan *guard.Plan
 	gate *scripts.Baseline
 	base *Base
+	cwd  string
 
 	mounts                []Mount
 	anchors               []anchor
@@ -126,6 +127,9 @@ func (w *Workspace) prepare(ctx context.Context, o Options) (err error) {
 		err = s.withhold(ctx, w.plan, w.home)
 	}
 	if err != nil {
+		return err
+	}
+	if err := w.findCwd(o.Policy); err != nil {
 		return err
 	}
 	w.notes = append(w.notes, s.notes...)

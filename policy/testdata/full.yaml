@@ -15,6 +15,7 @@ setup:
 workdir:
   copy: true
   unprotect: [.github/workflows]
+  cwd: packages/api
 agent:
   mode: acceptEdits
   model: some-model

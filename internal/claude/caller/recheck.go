@@ -11,7 +11,6 @@ import (
 	"github.com/sandboxrun/sandboxrun/internal/record"
 	"github.com/sandboxrun/sandboxrun/internal/text/jsonedit"
 	"github.com/sandboxrun/sandboxrun/policy"
-	"github.com/sandboxrun/sandboxrun/sandbox"
 )
 
 // recheck returns a callback's answer as the CLI may get it. The CLI runs an
@@ -20,7 +19,7 @@ func (r *Relay) recheck(ctx context.Context, question, answer object) object {
 	switch question.text("subtype") {
 	case "can_use_tool":
 		return r.recheckApproval(ctx, answer, claude.HookInput{
-			Tool: question.text("tool_name"), Input: question["input"], ToolUseID: question.text("tool_use_id"), Cwd: sandbox.Workdir,
+			Tool: question.text("tool_name"), Input: question["input"], ToolUseID: question.text("tool_use_id"), Cwd: r.Cwd,
 		})
 	case "hook_callback":
 		var call claude.HookInput

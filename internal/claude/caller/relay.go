@@ -34,6 +34,8 @@ const (
 //	caller ── control_response ► answer, recheck ─► CLI
 //	caller ◄─ every other message, redacted ◄────── CLI
 type Relay struct {
+	// Cwd is where the CLI starts.
+	Cwd   string
 	Hooks *hooks.Hooks
 	// Observe takes the CLI's ordinary messages.
 	Observe func(line []byte)

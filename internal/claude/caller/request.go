@@ -13,6 +13,7 @@ import (
 
 	"github.com/sandboxrun/sandboxrun/internal/claude"
 	"github.com/sandboxrun/sandboxrun/internal/rules"
+	"github.com/sandboxrun/sandboxrun/internal/rules/pathrule"
 	"github.com/sandboxrun/sandboxrun/policy"
 	"github.com/sandboxrun/sandboxrun/sandbox"
 )
@@ -152,7 +153,7 @@ func (r *Request) check(o option) (string, error) {
 	case "--add-dir", "--system-prompt-file":
 		return r.inside(o.value)
 	case "--disallowedTools":
-		return denyRules(o.value)
+		return r.denyRules(o.value)
 	case "--model", "--fallback-model":
 		return o.value, checkModel(r.policy, o.value)
 	case "--allowedTools":
@@ -178,7 +179,7 @@ func (r *Request) check(o option) (string, error) {
 var ruleInList = regexp.MustCompile(`(?:\([^)]*\)?|[^, ])+`)
 
 // denyRules returns a list of rules as the CLI heeds them. It ignores a bad one in silence.
-func denyRules(list string) (string, error) {
+func (r *Request) denyRules(list string) (string, error) {
 	var deny []policy.Rule
 	for _, text := range ruleInList.FindAllString(list, -1) {
 		rule, err := rules.Parse(text)
@@ -189,6 +190,10 @@ func denyRules(list string) (string, error) {
 			return "", fmt.Errorf("there is no tool %s, so this would deny nothing: did you mean %s?", rule.Tool, meant)
 		}
 		deny = append(deny, policy.Rule{Rule: text})
+	}
+	deny, whole := claude.FromTop(r.policy, deny, pathrule.Pattern.Denied)
+	if !whole {
+		return "", errors.New(`with workdir.cwd the CLI cannot heed a "!" exception: move these rules to the policy`)
 	}
 	spelled, err := claude.DenyRules(deny)
 	return strings.Join(spelled, ","), err

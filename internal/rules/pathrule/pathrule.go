@@ -229,6 +229,23 @@ func (p Pattern) String() string {
 	return prefix + strings.Join(names, "/")
 }
 
+// Denied spells what Match covers so that it reads the same from any directory.
+func (p Pattern) Denied() string { return p.anchored(len(p.names) == 1) }
+
+// Granted is Denied for what Grants covers.
+func (p Pattern) Granted() string { return p.anchored(len(p.names) == 1 && !p.contents) }
+
+func (p Pattern) anchored(anyDepth bool) string {
+	if p.anchor == relative {
+		p.anchor = atWorkdir
+		p.wide = nil
+		if anyDepth {
+			p.names = []string{"**", p.names[0]}
+		}
+	}
+	return p.String()
+}
+
 // Below returns the exception that the CLI needs beside String to free what a directory holds, or "".
 // It reads dir/** as dir, and in a .gitignore an exception for a directory frees nothing in it.
 func (p Pattern) Below() string {

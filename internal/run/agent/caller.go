@@ -84,7 +84,7 @@ func (s *Session) withoutKey(data []byte) []byte {
 }
 
 func (d *driver) onTerminal(ctx context.Context, command sandbox.Command) error {
-	if err := d.PutHome(ctx, claude.StateFile, claude.Onboarded(sandbox.Workdir, gateway.Placeholder)); err != nil {
+	if err := d.PutHome(ctx, claude.StateFile, claude.Onboarded(d.Sandbox.Cwd(), gateway.Placeholder)); err != nil {
 		return err
 	}
 	code, err := terminal.RunSuspendable(ctx, d.Start, command, claude.Suspended)
@@ -141,7 +141,7 @@ func (d *driver) runRelayed(ctx context.Context, command sandbox.Command) (code 
 	defer context.AfterFunc(ctx, func() { _ = toCLI.Close() })()
 	relay := &caller.Relay{
 		Hooks: d.Hooks, Observe: d.stream.Observe, WithoutKey: d.withoutKey, AddInstructions: d.addInstructions,
-		ToCaller: d.out.Line, ToCLI: toCLI,
+		ToCaller: d.out.Line, ToCLI: toCLI, Cwd: d.Sandbox.Cwd(),
 	}
 	command.Stdin = stdin
 	command.Stdout = d.stream.Writer(relay.FromCLI)

@@ -46,15 +46,16 @@ func (s *Session) Guest(ctx context.Context, stdin io.Reader, args ...string) er
 // as it grows: after a time-out or a kill there is no sandbox left to ask.
 // stop waits for the rest.
 func (s *Session) keepConversation(ctx context.Context) (stop func(), err error) {
+	dir := claude.Conversations(s.Sandbox.Cwd())
 	if c := s.config.Resume; c != nil {
-		if err := s.PutHome(ctx, claude.Conversations+"/"+c.ID+conversation.Extension, c.Data); err != nil {
+		if err := s.PutHome(ctx, dir+"/"+c.ID+conversation.Extension, c.Data); err != nil {
 			return nil, err
 		}
 	}
 	stdin, endStdin := io.Pipe()
 	lines, stdout := io.Pipe()
 	process, err := s.Sandbox.Start(ctx, sandbox.Command{
-		Args:  []string{sandbox.Guest, "follow", sandbox.Home + "/" + claude.Conversations + "/*" + conversation.Extension},
+		Args:  []string{sandbox.Guest, "follow", sandbox.Home + "/" + dir + "/*" + conversation.Extension},
 		Stdin: stdin, Stdout: stdout,
 	})
 	if err != nil {

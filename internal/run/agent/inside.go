@@ -33,6 +33,7 @@ const (
 // joinInstructions writes its arguments' files into one. It runs in the sandbox,
 // so that a CLAUDE.md which is a symlink to a hidden file or to the host shows nothing.
 const joinInstructions = `set -e
+cd ` + sandbox.Workdir + `
 for file; do
 	text=$(<"$file")
 	printf 'Instructions from %s:\n\n%s\n\n' "$file" "${text#$'\xef\xbb\xbf'}" >>` + instructionsPath + `

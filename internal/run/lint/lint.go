@@ -89,6 +89,7 @@ func Floor(p *policy.Policy) []Finding {
 func Workdir(ctx context.Context, p *policy.Policy, dir string, use Use) []Finding {
 	c := newChecker(p)
 	c.paths(dir)
+	c.cwd(dir)
 	if use.Mode != "" {
 		c.instructions(dir)
 		c.hostCommands(dir)

@@ -51,6 +51,29 @@ func (c *checker) paths(dir string) {
 	}
 }
 
+// cwd tells `check` and a batch what each start would refuse.
+func (c *checker) cwd(dir string) {
+	cwd := c.Workdir.Cwd
+	if cwd == "" {
+		return
+	}
+	top, _ := filepath.EvalSymlinks(dir)
+	target, _ := filepath.EvalSymlinks(filepath.Join(dir, cwd))
+	name, _ := filepath.Rel(top, target)
+	hidden, by := c.hidden(dir)
+	var problem string
+	if info, err := os.Stat(target); err != nil || !info.IsDir() {
+		problem = "is not a directory in " + dir
+	} else if !filepath.IsLocal(name) {
+		problem = "leads out of the workdir through a link"
+	} else if i, ok := hidden.Match(name); ok {
+		problem = "is hidden by " + by[i].String()
+	} else {
+		return
+	}
+	c.report(Error, "workdir.cwd", "workdir.cwd: "+cwd+" "+problem, "name a directory that the sandbox sees, from the workdir's top")
+}
+
 func (c *checker) instructions(dir string) {
 	hidden, by := c.hidden(dir)
 	for i, name := range c.Agent.Instructions {
@@ -93,7 +116,7 @@ func (c *checker) scripts(dir string) {
 		case filepath.IsAbs(name), !onHost && c.Setup.Run != "":
 			return // it is the image's, or the set-up may make it
 		case !onHost:
-			places = append(places, filepath.Join(dir, name))
+			places = append(places, filepath.Join(dir, c.Workdir.Cwd, name))
 		}
 		if !slices.ContainsFunc(places, func(place string) bool { _, err := os.Stat(place); return err == nil }) {
 			c.warn(key, "name a program, relative to the policy", "%s would fail each time: there is no %s", key, places[0])
