@@ -46,3 +46,22 @@ func ParseDuration(s string) (time.Duration, error) {
 	}
 	return d, nil
 }
+
+var leadingDays = regexp.MustCompile(`^(\d{1,4}(?:\.\d+)?) ?(d|days?|w|weeks?) ?(\d.*)?$`)
+
+// ParseAge is ParseDuration with days and weeks, as in 7d, 2w or 1d12h. An age may be 0.
+func ParseAge(s string) (time.Duration, error) {
+	text := strings.ToLower(strings.TrimSpace(s))
+	if match := leadingDays.FindStringSubmatch(text); match != nil {
+		days, _ := strconv.ParseFloat(match[1], 64) // the pattern admits only numbers
+		if match[2][0] == 'w' {
+			days *= 7
+		}
+		text = fmt.Sprintf("%fh%s", days*24, match[3])
+	}
+	age, err := time.ParseDuration(durationWords.Replace(text))
+	if err != nil || age < 0 {
+		return 0, fmt.Errorf("%q is not a duration: write a number and a unit, such as 12h, 7d or 4w", s)
+	}
+	return age, nil
+}
