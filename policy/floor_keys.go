@@ -21,7 +21,7 @@ var floorKeys = []struct {
 	{highestMode, []string{"agent.mode"}},
 	{fixed, []string{"image", "agent.model", "agent.version", "workdir.copy"}},
 	{noMore, []string{"env.pass", "env.set", "network.server_tools", "workdir.unprotect", "permissions.allow"}},
-	{noMore, []string{"packages", "agent.instructions", "agent.mcp_servers"}},
+	{noMore, []string{"packages", "agent.instructions", "agent.mcp_servers", "services"}},
 	{noMoreTools, []string{"agent.tools"}},
 	{noMoreHosts, []string{"network.allow", "setup.allow"}},
 	{namedRanges, []string{"network.private_ranges"}},

@@ -19,15 +19,16 @@ type Policy struct {
 	// Image is an image reference, or "rootfs:" and a directory or tar file.
 	Image string `yaml:"image"`
 	// Packages holds "name" and "name=version", from conda-forge. They go on top of the image.
-	Packages    []string    `yaml:"packages"`
-	Limits      Limits      `yaml:"limits"`
-	Env         Env         `yaml:"env"`
-	Network     Network     `yaml:"network"`
-	Setup       Setup       `yaml:"setup"`
-	Workdir     Workdir     `yaml:"workdir"`
-	Agent       Agent       `yaml:"agent"`
-	Permissions Permissions `yaml:"permissions"`
-	Hooks       Hooks       `yaml:"hooks"`
+	Packages    []string           `yaml:"packages"`
+	Limits      Limits             `yaml:"limits"`
+	Env         Env                `yaml:"env"`
+	Network     Network            `yaml:"network"`
+	Setup       Setup              `yaml:"setup"`
+	Services    map[string]Service `yaml:"services"`
+	Workdir     Workdir            `yaml:"workdir"`
+	Agent       Agent              `yaml:"agent"`
+	Permissions Permissions        `yaml:"permissions"`
+	Hooks       Hooks              `yaml:"hooks"`
 
 	// File is the absolute path of the file that Load read, or "".
 	File string `yaml:"-" json:"-"`
@@ -60,6 +61,18 @@ type Setup struct {
 	// Allow holds further hosts, which close when the command ends.
 	Allow []string `yaml:"allow"`
 }
+
+// Service is a server that runs in the sandbox from the end of the set-up on.
+type Service struct {
+	// Run must stay in the foreground.
+	Run string `yaml:"run,shorthand"`
+	// Ready, if set, is tried until it passes.
+	Ready   string        `yaml:"ready"`
+	Timeout time.Duration `yaml:"timeout"`
+}
+
+// Wait is how long the service may take to get ready.
+func (s Service) Wait() time.Duration { return cmp.Or(s.Timeout, time.Minute) }
 
 // Workdir says how the one host directory in the sandbox is treated.
 type Workdir struct {

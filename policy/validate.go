@@ -49,6 +49,7 @@ func (p *Policy) problems() []yamlfile.Problem {
 	v.limits()
 	v.env()
 	v.network()
+	v.services()
 	v.workdir()
 	v.agent()
 	v.permissions()
@@ -159,6 +160,29 @@ func accepts[T any](parse func(string) (T, error)) func(string) error {
 	return func(text string) error {
 		_, err := parse(text)
 		return err
+	}
+}
+
+const maxServices = 32
+
+// A service's name is part of a file's, and some file systems ignore letter case.
+var serviceName = regexp.MustCompile(`^[A-Za-z0-9_][A-Za-z0-9_-]{0,63}$`)
+
+func (v *validator) services() {
+	if len(v.Services) > maxServices {
+		v.fail("services", "start several from one script", "%d are more than the limit of %d", len(v.Services), maxServices)
+		return
+	}
+	taken := map[string]bool{}
+	for _, name := range slices.Sorted(maps.Keys(v.Services)) {
+		key := yamlfile.Join("services", name)
+		if !serviceName.MatchString(name) || taken[strings.ToLower(name)] {
+			v.fail(key, `use up to 64 letters, digits, "_" and "-", and differ from the others in more than letter case`,
+				"%q cannot name a log file", name)
+		}
+		taken[strings.ToLower(name)] = true
+		v.required(key, "run", v.Services[name].Run)
+		v.atLeast(key+".timeout", float64(v.Services[name].Timeout), 1, "write a time above zero")
 	}
 }
 

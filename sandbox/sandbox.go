@@ -85,6 +85,9 @@ type Process struct{ inner *wall.Process }
 // code: the output could not be written, or the sandbox stopped.
 func (p *Process) Wait() (int, error) { return p.inner.Wait() }
 
+// PID returns the id that the process, its group and its session have in the sandbox.
+func (p *Process) PID() int { return p.inner.PID() }
+
 // Signal signals the process and its group. Numbers are Linux's.
 func (p *Process) Signal(signal syscall.Signal) error { return p.inner.Signal(signal) }
 

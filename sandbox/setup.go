@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/sandboxrun/sandboxrun/internal/text"
+	"github.com/sandboxrun/sandboxrun/internal/workspace/launch"
 )
 
 // SetUp runs the policy's setup.run, if it has one, with the hosts of
@@ -23,9 +24,7 @@ func (v *Verified) SetUp(ctx context.Context, output io.Writer) (code int, err e
 	if err := v.network.open(v.network.duringSetup, true); err != nil {
 		return 0, err
 	}
-	// The agent's shell is bash, but an image for exec may have only sh.
-	const shell = `if command -v bash >/dev/null; then exec bash --norc -c "$1"; fi; eval "$1"`
-	code, err = v.Run(ctx, Command{Args: []string{"/bin/sh", "-c", shell, "sh", line}, Stdout: output, Stderr: output})
+	code, err = v.Run(ctx, Command{Args: launch.Shell(line), Stdout: output, Stderr: output})
 	v.flushNetwork()
 	err = cmp.Or(err, v.network.open(nil, true), v.KillAll(ctx))
 	if err != nil || code != 0 {

@@ -30,6 +30,12 @@ func Start(ctx context.Context, engine Engine, options Options) (*Verified, erro
 		return nil, err
 	}
 	options.Policy = floored
+	if len(floored.Services) > 0 && !options.Internal.RunsServices {
+		return nil, &policy.Error{
+			Message: "sandbox.Start does not run a policy's services",
+			Fix:     "use sandboxrun.Run, or take them out and start each with Verified.Start",
+		}
+	}
 	v := &Verified{options: options}
 	if err := v.planNetwork(); err != nil {
 		return nil, err

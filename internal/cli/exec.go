@@ -45,19 +45,23 @@ the agent.`,
 		}
 		warnOfAgentFlags(flags)
 		j := run.Do(run.OnSignals(cmd.Context()), config, func(ctx context.Context, j *run.Job) error {
-			attach := runPiped
-			if terminal.Present() {
-				attach = terminal.Run
-			}
-			code, err := attach(ctx, j.Sandbox.Start, sandbox.Command{Args: args})
-			if err == nil {
-				noteExit(j, code)
-			}
-			return err
+			return j.WithServices(ctx, nil, func() error { return runCommand(ctx, j, args) })
 		})
 		return endExec(j, config.Options.Policy.Workdir.Copy)
 	}
 	return cmd
+}
+
+func runCommand(ctx context.Context, j *run.Job, args []string) error {
+	attach := runPiped
+	if terminal.Present() {
+		attach = terminal.Run
+	}
+	code, err := attach(ctx, j.Sandbox.Start, sandbox.Command{Args: args})
+	if err == nil {
+		noteExit(j, code)
+	}
+	return err
 }
 
 // warnOfAgentFlags names the flags that look like a protection, and bind only an agent.

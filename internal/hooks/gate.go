@@ -128,11 +128,24 @@ func (h *Hooks) tryGate(ctx context.Context) Ruling {
 
 // RunGate runs the policy's gate command in the sandbox. A gate that cannot be
 // run has failed. The result is redacted.
-func (h *Hooks) RunGate(ctx context.Context) record.Gate {
+func (h *Hooks) RunGate(ctx context.Context) record.Gate { return h.RunGateWith(ctx, h.GateHere) }
+
+// GateHere is the Runner of a gate in the agent's sandbox.
+func (h *Hooks) GateHere(ctx context.Context, command Command) (int, error) {
+	if h.BeforeGate != nil {
+		if err := h.BeforeGate(ctx); err != nil {
+			return 0, err
+		}
+	}
+	return h.Sandbox(ctx, command)
+}
+
+// RunGateWith is RunGate wherever runner runs commands.
+func (h *Hooks) RunGateWith(ctx context.Context, runner Runner) record.Gate {
 	line := h.Policy.Hooks.Gate.Run
 	start := time.Now()
 	var output text.Tail
-	code, err := h.inSandbox(ctx, line, Command{Stdout: &output, Stderr: &output})
+	code, err := runner(ctx, Command{Args: Bash(line), Stdout: &output, Stderr: &output})
 	if err != nil {
 		code = -1
 		fmt.Fprintf(&output, "\nthe gate did not run to its end: %v", err)

@@ -45,7 +45,9 @@ type Config struct {
 
 	// Sandbox runs a command in the sandbox.
 	Sandbox Runner
-	Audit   func(record.Event)
+	// BeforeGate, if set, comes before each run of the gate there. Its error fails the gate.
+	BeforeGate func(context.Context) error
+	Audit      func(record.Event)
 	// End ends the run. It must not wait for that.
 	End func(status record.Status, reason string)
 }

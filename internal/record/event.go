@@ -18,6 +18,7 @@ const (
 	KindHook         Kind = "hook"          // a custom hook ran
 	KindGate         Kind = "gate"          // the gate command ran
 	KindSetup        Kind = "setup"         // the set-up command ran
+	KindService      Kind = "service"       // the service named by Rule got ready, did not, or exited
 	KindChange       Kind = "change"        // the run changed the file named by Input
 	KindText         Kind = "text"          // the agent said something
 	KindNote         Kind = "note"          // anything else worth keeping

@@ -45,7 +45,7 @@ func readContents(dir string) (contents, error) {
 	var subdir string
 	for _, entry := range entries {
 		name := entry.Name()
-		if !slices.Contains(recordNames, name) && !bundleName.MatchString(name) {
+		if !slices.Contains(recordNames, name) && !bundleName.MatchString(name) && !serviceLogName.MatchString(name) {
 			c.other = name
 			continue
 		}
@@ -54,7 +54,10 @@ func readContents(dir string) (contents, error) {
 			subdir = name
 		}
 	}
-	rank := func(name string) int { return slices.Index(recordNames, bundleName.ReplaceAllString(name, BundleFile)) }
+	rank := func(name string) int {
+		name = serviceLogName.ReplaceAllString(name, TranscriptFile)
+		return slices.Index(recordNames, bundleName.ReplaceAllString(name, BundleFile))
+	}
 	slices.SortFunc(c.records, func(a, b string) int { return rank(a) - rank(b) })
 	if c.foreign = subdir; c.foreign == "" {
 		c.foreign = findForeign(dir, c.records)

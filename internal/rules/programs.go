@@ -84,6 +84,9 @@ func (s *script) scanCommand(words []word, stdin input, layer int) {
 	default:
 		s.runs(guess.Text, false)
 	}
+	s.files.noteCall(texts(words))
+	s.files.launched++
+	defer func() { s.files.launched-- }()
 	s.scanPlaces(args)
 	operands := skipOptions(args, wrapper{})
 	switch {

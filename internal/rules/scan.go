@@ -40,6 +40,11 @@ type Files struct {
 	programs []Script
 	// searched holds each value of PATH.
 	searched []string
+	// called holds the line's own programs, and optional the names that it defines or tests for.
+	called, optional []string
+	// launched counts the launchers around the command being read. sources is set if the line reads in shell code.
+	launched int
+	sources  bool
 }
 
 // A Name is a word that may name a file, or several by a wildcard.
@@ -184,6 +189,10 @@ func (s *script) scanNode(node syntax.Node, layer int) (walked bool) {
 			s.name(node.Word, AsArgument)
 		} else {
 			s.name(node.Word, AsData)
+		}
+	case *syntax.FuncDecl:
+		if node.Name != nil {
+			s.files.optional = append(s.files.optional, node.Name.Value)
 		}
 	case *syntax.ForClause:
 		s.scanLoop(node, layer)

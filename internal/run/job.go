@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/sandboxrun/sandboxrun/internal/record"
+	"github.com/sandboxrun/sandboxrun/internal/run/services"
 	"github.com/sandboxrun/sandboxrun/internal/workspace"
 	"github.com/sandboxrun/sandboxrun/policy"
 	"github.com/sandboxrun/sandboxrun/sandbox"
@@ -30,6 +31,8 @@ type Job struct {
 	Sandbox *sandbox.Verified
 	Dir     *record.Dir
 	Result  *record.Result
+	// Services is set by WithServices.
+	Services *services.Group
 	// Err is a mistake of the user's that kept the run from starting.
 	Err error
 	// Refusal is why the start was refused, if it was.

@@ -68,6 +68,7 @@ func Prepare(ctx context.Context, r Request) (Config, error) {
 	warn := func(warning string) { warnings = append(warnings, warning) }
 
 	c := Config{Engine: r.Engine, Out: r.Out}
+	c.Options.Internal.RunsServices = true
 	p, err := r.mergePolicy(warn)
 	if err != nil {
 		return Config{}, err
@@ -110,6 +111,7 @@ func Prepare(ctx context.Context, r Request) (Config, error) {
 	if err != nil {
 		return Config{}, err
 	}
+	r.hintAtInit(c)
 	return c, nil
 }
 

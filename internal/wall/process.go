@@ -132,6 +132,9 @@ func (p *Process) Wait() (int, error) {
 	return p.code, p.err
 }
 
+// PID is what the guest says that the process has for an id.
+func (p *Process) PID() int { return p.pid }
+
 // Signal signals the process and its group. Numbers are Linux's.
 func (p *Process) Signal(signal syscall.Signal) error {
 	ctx, cancel := context.WithTimeout(context.Background(), windDown)

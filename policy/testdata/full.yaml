@@ -45,3 +45,5 @@ hooks:
   custom:
     - {event: PreToolUse, matcher: Bash, run: ./check.sh, where: sandbox, timeout: 5s, async: false}
 packages: [nodejs=22, pnpm]
+services:
+  db: {run: postgres -D ~/pg -k /tmp, ready: pg_isready -h /tmp, timeout: 90s}

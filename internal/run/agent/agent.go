@@ -83,7 +83,7 @@ func Host(ctx context.Context, config Config, drive func(context.Context, *Sessi
 	config.Equip = s.equip
 	j := run.Do(ctx, config.Config, func(ctx context.Context, j *run.Job) error {
 		s.Job = j
-		return s.serve(ctx, drive)
+		return j.WithServices(ctx, commandsInside(s.policy), func() error { return s.serve(ctx, drive) })
 	})
 	return j, j.Err
 }
@@ -117,8 +117,20 @@ func newSession(config Config) (_ *Session, err error) {
 		Policy: p, Workdir: workdir, Mode: firstMode, Redactor: s.Redactor, Format: claude.HookFormat{}, CheckOutput: checkOutput,
 		Approver: config.Approver, Attended: config.Attended,
 		Sandbox: s.runInside, Audit: s.audit, End: s.end,
+		BeforeGate: func(ctx context.Context) error { return s.Services.Start(ctx) },
 	})
 	return s, err
+}
+
+// commandsInside lists the gate and the hooks that run in the sandbox.
+func commandsInside(p *policy.Policy) []run.Command {
+	commands := []run.Command{{Key: "hooks.gate", Line: p.Hooks.Gate.Run}}
+	for i, hook := range p.Hooks.Custom {
+		if hook.Where != policy.OnHost {
+			commands = append(commands, run.Command{Key: fmt.Sprintf("hooks.custom[%d]", i), Line: hook.Run})
+		}
+	}
+	return commands
 }
 
 // checkPorts refuses to forward a port that the hooks or the gateway have inside.

@@ -148,12 +148,10 @@ func (d *driver) runRelayed(ctx context.Context, command sandbox.Command) (code 
 	d.out.CheckTurn = func() (record.Status, string) { return d.checkTurn(ctx) }
 
 	process, err := d.Start(ctx, command)
-	if err == nil {
-		err = d.noteProcesses(ctx)
-	}
 	if err != nil {
 		return 0, err
 	}
+	d.cliPID.Store(int64(process.PID()))
 	go func() {
 		if err := relay.FromCaller(ctx, os.Stdin); err != nil {
 			refuse(refusal{err})

@@ -5,11 +5,10 @@ import (
 	"context"
 	"fmt"
 	"net/http"
-	"strings"
+	"strconv"
 
 	"github.com/sandboxrun/sandboxrun/internal/hooks"
 	"github.com/sandboxrun/sandboxrun/internal/record"
-	"github.com/sandboxrun/sandboxrun/internal/text"
 	"github.com/sandboxrun/sandboxrun/sandbox"
 )
 
@@ -40,6 +39,7 @@ func (s *Session) lastGate(ctx context.Context, kill func(context.Context) error
 	defer s.gateMu.Unlock()
 	if !s.gateStands {
 		s.Hooks.Drain()
+		s.Services.Kill()
 		if err := kill(ctx); err != nil {
 			return ending{}, err
 		}
@@ -63,17 +63,6 @@ func (s *Session) afterGate(events http.Handler) http.Handler {
 	})
 }
 
-// noteProcesses takes the processes that run now as ours, which checkTurn is to
-// leave alive. Call it when the CLI has started and has had no prompt yet.
-func (s *Session) noteProcesses(ctx context.Context) error {
-	if s.policy.Hooks.Gate.Run == "" {
-		return nil
-	}
-	pids, err := s.bash(ctx, "cd /proc && echo [0-9]*")
-	s.ownProcesses = strings.Fields(pids)
-	return err
-}
-
 // checkTurn gives the status that the run would have if it ended with the CLI's
 // latest result, or "" if that is too early to say. The CLI lives on, for its
 // caller may send another prompt.
@@ -86,10 +75,7 @@ func (s *Session) checkTurn(ctx context.Context) (status record.Status, reason s
 	case s.Hooks.Paused():
 		return "", ""
 	}
-	e, err := s.checkWork(ctx, func(ctx context.Context) error {
-		_, err := s.bash(ctx, killOthers, s.ownProcesses...)
-		return err
-	})
+	e, err := s.checkWork(ctx, s.killAgentsProcesses)
 	switch {
 	case ctx.Err() != nil:
 		return "", ""
@@ -99,11 +85,11 @@ func (s *Session) checkTurn(ctx context.Context) (status record.Status, reason s
 	return cmp.Or(e.status, record.Success), s.Redactor.Text(e.reason)
 }
 
-func (s *Session) bash(ctx context.Context, script string, args ...string) (stdout string, err error) {
-	output := text.NewHead(64 << 10)
-	code, err := s.runInside(ctx, hooks.Command{Args: hooks.Bash(script, args...), Stdout: output})
+// killAgentsProcesses leaves the CLI alive.
+func (s *Session) killAgentsProcesses(ctx context.Context) error {
+	code, err := s.runInside(ctx, hooks.Command{Args: hooks.Bash(killOthers, strconv.FormatInt(s.cliPID.Load(), 10))})
 	if err == nil && code != 0 {
 		err = fmt.Errorf("cannot go through the sandbox's processes: exit code %d", code)
 	}
-	return output.String(), err
+	return err
 }

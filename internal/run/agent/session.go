@@ -11,6 +11,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"golang.org/x/net/netutil"
@@ -46,8 +47,7 @@ type Session struct {
 	// endConversation returns when all of the conversation is on the host.
 	endConversation func()
 	stream          *claude.Stream
-	// ownProcesses are the ids of those that ran before the agent could start any.
-	ownProcesses []string
+	cliPID          atomic.Int64
 
 	// gateMu is held while the last gate runs. It guards gateStands and Result.Gate.
 	gateMu     sync.Mutex

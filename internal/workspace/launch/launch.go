@@ -16,9 +16,17 @@ type Options struct {
 	Seed string
 	// Protect is as in workspace.Options.
 	Protect []string
+	// RunsServices says that the caller starts the policy's services, if it starts anything.
+	RunsServices bool
 	// Audit, if set, gets each event at the sandbox's wall.
 	Audit func(record.Event)
 	// Held, if set, tells for how long in all rate limits have held the run up.
 	// The time limit grows by as much, to twice its length at most.
 	Held func() time.Duration
+}
+
+// Shell returns the arguments that run a command line of the policy. The agent's
+// shell is bash, but an image for exec may have only sh.
+func Shell(line string) []string {
+	return []string{"/bin/sh", "-c", `if command -v bash >/dev/null; then exec bash --norc -c "$1"; fi; eval "$1"`, "sh", line}
 }
