@@ -20,10 +20,12 @@ var floorKeys = []struct {
 	{ceiling, []string{"agent.max_turns", "agent.max_budget_usd", "agent.max_tokens"}},
 	{highestMode, []string{"agent.mode"}},
 	{fixed, []string{"image", "agent.model", "agent.version", "workdir.copy"}},
-	{noMore, []string{"env.pass", "env.set", "network.server_tools", "workdir.unprotect", "permissions.allow"}},
+	{noMoreVariables, []string{"env.pass", "env.set", "setup.env.pass", "setup.env.set"}},
+	{noMore, []string{"network.server_tools", "workdir.unprotect", "permissions.allow"}},
 	{noMore, []string{"packages", "agent.instructions", "agent.mcp_servers", "services"}},
 	{noMoreTools, []string{"agent.tools"}},
 	{noMoreHosts, []string{"network.allow", "setup.allow"}},
+	{noMoreRequests, []string{"network.http", "setup.http"}},
 	{namedRanges, []string{"network.private_ranges"}},
 	{namedApprover, []string{"permissions.approver"}},
 	{addedRules, []string{"permissions.deny", "permissions.ask"}},
@@ -52,6 +54,7 @@ func (j *joiner) join() {
 				row.class(j, key)
 			}
 		}
+		j.secretsStayOutside()
 	}
 	j.fitDefaults()
 }
@@ -138,22 +141,28 @@ func fixed(j *joiner, key string) {
 
 // noMore is a list or a mapping of which the run may have only what the floor has, if the floor has the key.
 func noMore(j *joiner, key string) {
-	if !j.lists(key) {
-		return
+	if j.lists(key) {
+		j.onlyListed(key, key, key)
 	}
+}
+
+// onlyListed fails each of the run's entries at key that the floor has at none of the keys listedAt.
+func (j *joiner) onlyListed(key, floorKey string, listedAt ...string) {
 	own, _ := valueAt(j.run, key)
-	listed, _ := valueAt(j.floor, key)
 	for index, item := range own.Seq2() {
 		found := false
-		for _, other := range listed.Seq2() {
-			found = found || spelled(item) == spelled(other)
+		for _, at := range listedAt {
+			listed, _ := valueAt(j.floor, at)
+			for name, other := range listed.Seq2() {
+				found = found || spelled(item) == spelled(other) && (own.Kind() != reflect.Map || name.Equal(index))
+			}
 		}
 		switch {
 		case found:
 		case own.Kind() == reflect.Map:
-			j.fail(yamlfile.Join(key, index.String()), key, "this entry is not listed")
+			j.fail(yamlfile.Join(key, index.String()), floorKey, "this entry is not listed")
 		default:
-			j.fail(yamlfile.Index(key, int(index.Int())), key, "%s is not listed", spelled(item))
+			j.fail(yamlfile.Index(key, int(index.Int())), floorKey, "%s is not listed", spelled(item))
 		}
 	}
 }
@@ -184,34 +193,6 @@ func noMoreTools(j *joiner, key string) {
 		unlisted := func(tool string) bool { return !slices.Contains(listed, tool) }
 		j.run.Agent.Tools = slices.DeleteFunc(slices.Clone(j.run.Agent.Tools), unlisted)
 	}
-}
-
-// noMoreHosts holds for each phase, once the floor lists hosts for any. A port of this machine must always be listed.
-func noMoreHosts(j *joiner, key string) {
-	listed := j.floor.Network.Allow
-	own := j.run.Network.Allow
-	if key == "setup.allow" {
-		listed = slices.Concat(listed, j.floor.Setup.Allow)
-		own = j.run.Setup.Allow
-	}
-	floorKey := j.hostsKey(key)
-	permitted, _ := hostrule.ParseList(listed) // Load has parsed them
-	for i, entry := range own {
-		rule, _ := hostrule.Parse(entry)
-		if (floorKey != "" || rule.Host == hostrule.Localhost) && !permitted.Covers(rule) {
-			j.fail(yamlfile.Index(key, i), floorKey, "%s is not listed", entry)
-		}
-	}
-}
-
-// hostsKey returns the floor's key that is nearest to key among those that list hosts, or "".
-func (j *joiner) hostsKey(key string) string {
-	for _, candidate := range []string{key, "network.allow", "setup.allow"} {
-		if j.lists(candidate) {
-			return candidate
-		}
-	}
-	return ""
 }
 
 func namedRanges(j *joiner, key string) {

@@ -53,6 +53,8 @@ type Network struct {
 	// ServerTools names the features, such as "web_search", with which the
 	// model's API may reach the network on the sandbox's behalf.
 	ServerTools []string `yaml:"server_tools"`
+	// HTTP holds allowed hosts whose requests are read. None of them is also a plain tunnel.
+	HTTP []HTTPHost `yaml:"http"`
 }
 
 // Setup is a command that runs before the agent, to install dependencies.
@@ -60,6 +62,9 @@ type Setup struct {
 	Run string `yaml:"run,shorthand"`
 	// Allow holds further hosts, which close when the command ends.
 	Allow []string `yaml:"allow"`
+	// HTTP and Env are as [Network.HTTP] and [Policy.Env], for the command alone.
+	HTTP []HTTPHost `yaml:"http"`
+	Env  Env        `yaml:"env"`
 }
 
 // Service is a server that runs in the sandbox from the end of the set-up on.

@@ -57,6 +57,13 @@ func readManual(t *testing.T) (manual, string) {
 
 // describe builds the schema of a key from its Go type, which is also what the parser goes by.
 func (m manual) describe(t *testing.T, key string, typ reflect.Type, field yamlfile.Field) *schema {
+	if key == "network.http[]" { // setup.http has the same keys
+		for name, row := range maps.Clone(m) {
+			if rest, found := strings.CutPrefix(name, key); found {
+				m["setup.http[]"+rest] = row
+			}
+		}
+	}
 	s := scalarSchema(key, typ, field)
 	switch typ.Kind() {
 	case reflect.Slice:
@@ -75,7 +82,7 @@ func (m manual) describe(t *testing.T, key string, typ reflect.Type, field yamlf
 			}
 			property := m.describe(t, inner, typ.Field(f.Index).Type, f)
 			s.Properties[f.Name] = property
-			isGroup := property.Properties != nil || strings.HasPrefix(inner, "hooks.") && property.Items != nil
+			isGroup := property.Properties != nil || property.Items != nil && property.Items.Properties != nil
 			if !isGroup && f.Name != "mcp_servers" && typ != reflect.TypeFor[Rule]() {
 				assert.NotEmpty(t, property.Description, "docs/policy.md lacks the key %s", inner)
 			}

@@ -49,6 +49,7 @@ func (p *Policy) problems() []yamlfile.Problem {
 	v.limits()
 	v.env()
 	v.network()
+	v.http()
 	v.services()
 	v.workdir()
 	v.agent()

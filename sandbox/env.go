@@ -54,7 +54,7 @@ func (v *Verified) environment(ctx context.Context, engine Engine, image []strin
 	for name, value := range asked.Set {
 		env = append(env, name+"="+value)
 	}
-	env = wall.MergeEnv(env)
+	env = wall.MergeEnv(v.network.withJavaTrust(env))
 	for i, variable := range env {
 		if value, isPath := strings.CutPrefix(variable, "PATH="); isPath {
 			env[i] = "PATH=" + withPackages(value, packagesPath)

@@ -15,7 +15,7 @@ import (
 // maxHints keeps a process that asks for many hosts from burying the summary.
 const maxHints = 10
 
-// hostLog audits each connection, and gathers what the user should be told.
+// hostLog audits each connection and request, and gathers what the user should be told.
 type hostLog struct {
 	audit func(record.Event)
 
@@ -27,6 +27,16 @@ func (l *hostLog) connection(e egress.Event, setup bool) {
 	line := record.Event{
 		Kind: record.KindConnection, Host: e.Host, Decision: record.Allow, By: "allowlist",
 		BytesSent: e.Sent, BytesReceived: e.Received, DurationMS: e.Duration.Milliseconds(),
+	}
+	if e.Method != "" {
+		line.Kind = record.KindHTTP
+		line.Method = e.Method
+		line.Path = e.Path
+		line.Status = e.Status
+	}
+	if e.Warning != "" {
+		line.Reason = e.Warning
+		l.hint(e.Warning)
 	}
 	if denial, denied := errors.AsType[*egress.Denial](e.Err); denied {
 		line.Decision, line.Reason = record.Deny, denial.Reason

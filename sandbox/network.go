@@ -13,6 +13,7 @@ import (
 	"github.com/sandboxrun/sandboxrun/internal/egress"
 	"github.com/sandboxrun/sandboxrun/internal/egress/hostnet"
 	"github.com/sandboxrun/sandboxrun/internal/rules/hostrule"
+	"github.com/sandboxrun/sandboxrun/internal/rules/httprule"
 	"github.com/sandboxrun/sandboxrun/internal/wall"
 	"github.com/sandboxrun/sandboxrun/policy"
 )
@@ -23,28 +24,38 @@ const (
 	flushTimeout = 2 * time.Second
 )
 
-var (
-	proxyVariables = []string{"HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY"}
-	// Each tool has a variable of its own for the authorities that it trusts.
-	authorityVariables = []string{
-		"SSL_CERT_FILE", "NODE_EXTRA_CA_CERTS", "CURL_CA_BUNDLE", "GIT_SSL_CAINFO",
-		"REQUESTS_CA_BUNDLE", "PIP_CERT", "CARGO_HTTP_CAINFO",
-	}
-)
+var proxyVariables = []string{"HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY"}
 
 // network is a sandbox's way out. It denies everything until the probes have
 // passed, and is then opened for one phase at a time.
 type network struct {
 	config egress.Config
-	// allow is the policy's list, and duringSetup that with the set-up's own hosts.
-	allow, duringSetup hostrule.List
+	// allow is the policy's hosts, and duringSetup those with the set-up's own.
+	allow, duringSetup hosts
 	// files and env replace what the policy passes in of the host's own settings.
 	files []File
 	env   []string
-	log   hostLog
+	// secrets holds the values of the http entries' secrets, and shared the files
+	// that make clients trust the run's authority, by name.
+	secrets map[string]string
+	shared  map[string][]byte
+	log     hostLog
 
 	mu      sync.Mutex
 	current *egress.Network
+}
+
+// hosts is what one phase can reach: all of it, and the part whose requests are read.
+type hosts struct {
+	all  hostrule.List
+	http httprule.List
+}
+
+func parseHosts(allow []string, http ...[]policy.HTTPHost) (h hosts, err error) {
+	h.http = httprule.ParseList(http...)
+	h.all, err = hostrule.ParseList(allow)
+	h.all = append(h.all, h.http.Hosts()...)
+	return h, err
 }
 
 // planNetwork reads the policy, and the host's proxy and CA settings if any host is allowed.
@@ -54,21 +65,21 @@ func (v *Verified) planNetwork() (err error) {
 	n.config.Listen = v.Listen
 	n.log.audit = v.options.Internal.Audit
 	var errs [3]error
-	n.allow, errs[0] = hostrule.ParseList(p.Network.Allow)
-	n.duringSetup, errs[1] = hostrule.ParseList(slices.Concat(p.Network.Allow, p.Setup.Allow))
+	n.allow, errs[0] = parseHosts(p.Network.Allow, p.Network.HTTP)
+	n.duringSetup, errs[1] = parseHosts(slices.Concat(p.Network.Allow, p.Setup.Allow), p.Network.HTTP, p.Setup.HTTP)
 	n.config.Ranges, errs[2] = hostrule.ParseRanges(p.Network.PrivateRanges)
-	if err = errors.Join(errs[:]...); err == nil && len(n.duringSetup) > 0 {
-		err = n.readHostSettings()
+	if err = errors.Join(errs[:]...); err == nil && len(n.duringSetup.all) > 0 {
+		err = n.readHostSettings(p)
 	}
 	if err != nil {
 		return &policy.Error{Message: err.Error()}
 	}
 	n.planProxy(p)
 	v.options.Files = slices.Concat(v.options.Files, n.files)
-	return n.open(nil, false)
+	return n.open(hosts{}, false)
 }
 
-func (n *network) readHostSettings() (err error) {
+func (n *network) readHostSettings(p *policy.Policy) (err error) {
 	if n.config.Upstream, err = hostnet.ProxyFromEnv(os.Getenv); err != nil {
 		return err
 	}
@@ -77,14 +88,21 @@ func (n *network) readHostSettings() (err error) {
 		return err
 	}
 	n.config.UpstreamTLS = sync.OnceValue(func() *tls.Config { return hostnet.TLSConfig(authorities) })
+	if len(n.duringSetup.http) > 0 {
+		return n.planHTTP(p, authorities)
+	}
 	if authorities != nil {
 		// TLS ends inside, so that is where a company's authority has to be trusted.
 		n.files = []File{{Path: authoritiesFile, Data: authorities}}
-		for _, name := range authorityVariables {
-			n.env = append(n.env, name+"="+authoritiesFile)
-		}
+		n.trust(authoritiesFile)
 	}
 	return nil
+}
+
+func (n *network) trust(file string) {
+	for _, name := range egress.AuthorityVariables {
+		n.env = append(n.env, name+"="+file)
+	}
 }
 
 // planProxy offers a proxy inside to those who need one. A proxy variable copied
@@ -92,7 +110,8 @@ func (n *network) readHostSettings() (err error) {
 func (n *network) planProxy(p *policy.Policy) {
 	isProxyVariable := func(name string) bool { return slices.Contains(proxyVariables, strings.ToUpper(name)) }
 	isAddress := func(rule hostrule.Rule) bool { _, is := rule.Host.Addr(); return is }
-	n.config.ServeProxy = slices.ContainsFunc(p.Env.Pass, isProxyVariable) || slices.ContainsFunc(n.duringSetup, isAddress)
+	n.config.ServeProxy = slices.ContainsFunc(slices.Concat(p.Env.Pass, p.Setup.Env.Pass), isProxyVariable) ||
+		slices.ContainsFunc(n.duringSetup.all, isAddress)
 	if n.config.ServeProxy {
 		set := func(name, value string) { n.env = append(n.env, name+"="+value, strings.ToLower(name)+"="+value) }
 		set("NO_PROXY", "localhost,127.0.0.1,::1")
@@ -103,14 +122,19 @@ func (n *network) planProxy(p *policy.Policy) {
 }
 
 // open ends the current phase, with its connections, and starts one that allows
-// list. A nil list opens no socket at all.
-func (n *network) open(list hostrule.List, setup bool) error {
+// these hosts. The zero value opens no socket at all.
+func (n *network) open(allowed hosts, setup bool) error {
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	n.endPhase()
 	config := n.config
-	config.Allow = list
-	config.ServeProxy = config.ServeProxy && list != nil
+	config.Allow = allowed.all
+	config.HTTP = allowed.http
+	config.Key = "network.http"
+	if setup {
+		config.Key = "setup.http"
+	}
+	config.ServeProxy = config.ServeProxy && allowed.all != nil
 	config.Report = func(event egress.Event) { n.log.connection(event, setup) }
 	next, err := egress.Open(config)
 	if err == nil {
@@ -151,7 +175,7 @@ func (v *Verified) openNetwork() error {
 // flushNetwork lets the last bytes of a process that has ended reach their
 // host, as they would with a real network.
 func (v *Verified) flushNetwork() {
-	if len(v.network.duringSetup) == 0 || v.Context().Err() != nil {
+	if len(v.network.duringSetup.all) == 0 || v.Context().Err() != nil {
 		return
 	}
 	ctx, cancel := context.WithTimeout(v.Context(), flushTimeout)

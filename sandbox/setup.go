@@ -11,8 +11,8 @@ import (
 	"github.com/sandboxrun/sandboxrun/internal/workspace/launch"
 )
 
-// SetUp runs the policy's setup.run, if it has one, with the hosts of
-// setup.allow open, and returns its exit code. Afterwards those hosts are closed
+// SetUp runs the policy's setup.run, if it has one, with the set-up's own
+// hosts and variables, and returns its exit code. Afterwards those hosts are closed
 // and no process is left. If the code is 0, HOME has been cleared of all that
 // the CLI would load and the probes have passed again, as in [Verified.Reverify].
 // Otherwise the sandbox should only be closed.
@@ -24,9 +24,9 @@ func (v *Verified) SetUp(ctx context.Context, output io.Writer) (code int, err e
 	if err := v.network.open(v.network.duringSetup, true); err != nil {
 		return 0, err
 	}
-	code, err = v.Run(ctx, Command{Args: launch.Shell(line), Stdout: output, Stderr: output})
+	code, err = v.Run(ctx, Command{Args: launch.Shell(line), Env: v.setupEnv(), Stdout: output, Stderr: output})
 	v.flushNetwork()
-	err = cmp.Or(err, v.network.open(nil, true), v.KillAll(ctx))
+	err = cmp.Or(err, v.network.open(hosts{}, true), v.KillAll(ctx))
 	if err != nil || code != 0 {
 		return code, err
 	}

@@ -27,6 +27,9 @@ func (v *Verified) prepareWorkdir(ctx context.Context, engine Engine) (_ wall.Wo
 	if err != nil {
 		return wall.Workdir{}, err
 	}
+	if err := v.shareTrust(); err != nil {
+		return wall.Workdir{}, err
+	}
 	for _, warning := range v.workspace.Warnings() {
 		o.Progress("warning: " + warning)
 	}

@@ -83,7 +83,8 @@ func check(ctx context.Context, file, workdir string, floors []string) (*checked
 		return result, nil
 	}
 	use := lint.Use{Mode: policy.ModeBypass}
-	findings := slices.Concat(lint.Empty(p), lint.Policy(p, use), lint.Workdir(ctx, p, dir, use))
+	findings := slices.Concat(lint.Empty(p), lint.Policy(p, use), lint.Workdir(ctx, p, dir, use),
+		lint.Secrets(p, lint.Warning), lint.PassedSecrets(p))
 	result.Findings = append(result.Findings, lint.Sorted(findings)...)
 	floored, err := p.WithFloors(floors...)
 	if err != nil {

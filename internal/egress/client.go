@@ -34,6 +34,8 @@ const (
 var (
 	requestLine = regexp.MustCompile(`^[^ ]+ [^ ]+ HTTP/1\.\d\r?\n`)
 	methods     = []string{"GET ", "HEAD ", "POST ", "PUT ", "PATCH ", "DELETE ", "OPTIONS ", "TRACE ", "CONNECT "}
+
+	errMalformed = &Denial{Reason: fmt.Sprintf("the HTTP request is malformed, or its head is over %d KiB", maxHead>>10)}
 )
 
 // client is a connection from the sandbox.
@@ -117,8 +119,7 @@ func (c *client) readRequest() (*http.Request, error) {
 	defer func() { c.limit.N = math.MaxInt64 }()
 	req, err := http.ReadRequest(c.in)
 	if err != nil {
-		// The parser's error is left out, because it quotes headers.
-		return nil, &Denial{Reason: fmt.Sprintf("the HTTP request is malformed, or its head is over %d KiB", maxHead>>10)}
+		return nil, errMalformed // The parser's error is left out, because it quotes headers.
 	}
 	return req, nil
 }

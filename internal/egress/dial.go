@@ -38,17 +38,25 @@ func (n *Network) connect(c *client, to target) (*server, error) {
 		s = new(server)
 		s.Conn, err = n.dial(ctx, to)
 	}
+	if err != nil {
+		return nil, to.dialError(err)
+	}
+	return s, nil
+}
+
+// dialError tells a closed address, which is a denial, from a fault.
+func (t target) dialError(err error) error {
 	if refused, ok := errors.AsType[*hostrule.AddressError](err); ok {
-		denial := &Denial{Reason: fmt.Sprintf("%s resolves to an address that is closed: %v", to.host, refused)}
+		denial := &Denial{Reason: fmt.Sprintf("%s resolves to an address that is closed: %v", t.host, refused)}
 		if refused.Private {
 			denial.Range = netip.PrefixFrom(refused.Addr, refused.Addr.BitLen()).String()
 		}
-		return nil, denial
+		return denial
 	}
-	if err != nil {
-		return nil, fmt.Errorf("cannot reach %s: %w", to, err)
+	if denial, ok := errors.AsType[*Denial](err); ok {
+		return denial
 	}
-	return s, nil
+	return fmt.Errorf("cannot reach %s: %w", t, err)
 }
 
 // dialDirect judges each address between the socket's creation and its connect

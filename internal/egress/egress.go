@@ -7,7 +7,8 @@
 //	connect to 127.128.0.7:443    ─► check the TLS server name or Host header,
 //	                                 resolve, check the address, dial, copy.
 //
-// A name is resolved only after a connection to it has been allowed.
+// A name is resolved only after a connection to it has been allowed. For a host
+// under http, bytes are not copied: we end the client's TLS and judge each request.
 package egress
 
 import (
@@ -26,6 +27,7 @@ import (
 
 	"github.com/sandboxrun/sandboxrun/internal/egress/hostnet"
 	"github.com/sandboxrun/sandboxrun/internal/rules/hostrule"
+	"github.com/sandboxrun/sandboxrun/internal/rules/httprule"
 )
 
 // maxConnections bounds what a flood can make the host hold.
@@ -33,21 +35,28 @@ const maxConnections = 512
 
 // Config says what a Network allows and how it reaches both sides.
 type Config struct {
+	// Allow holds every host that can be reached, also those of HTTP.
 	Allow  hostrule.List
 	Ranges hostrule.Ranges
+	// HTTP holds the rules of the hosts whose requests are read, and Key names
+	// the policy's key for more of them. Any rule needs Authority and Secrets.
+	HTTP      httprule.List
+	Key       string
+	Authority *Authority
+	Secrets   *Secrets
 	// Listen listens inside the sandbox. Its connections need a CloseWrite method.
 	Listen func(ctx context.Context, addr string) (net.Listener, error)
 	// ServeProxy also offers the allowed hosts through an HTTP proxy at ProxyAddr.
 	ServeProxy bool
-	// Upstream, if not nil, chooses the host's proxy. UpstreamTLS is for an https one.
+	// Upstream, if not nil, chooses the host's proxy. UpstreamTLS is for an https one, and for the hosts of HTTP.
 	Upstream    hostnet.Proxy
 	UpstreamTLS func() *tls.Config
-	// Report is told of each denial and of each connection when it ends. It is
-	// called concurrently, and never after Close.
+	// Report is told of each denial, and of each connection and request when it
+	// ends. It is called concurrently, and never after Close.
 	Report func(Event)
 }
 
-// Event is a connection or a lookup, and what became of it.
+// Event is a connection, a lookup or a request, and what became of it.
 type Event struct {
 	// Host is the name, with the port if that is known.
 	Host string
@@ -55,6 +64,11 @@ type Event struct {
 	Err            error
 	Sent, Received int64
 	Duration       time.Duration
+	// Method is set for a request. Path lacks the query, and Status is what the client got.
+	Method, Path string
+	Status       int
+	// Warning is for the user, about a request that was passed on.
+	Warning string
 }
 
 // Denial is a refusal by the policy, as opposed to a fault.

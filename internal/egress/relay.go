@@ -21,6 +21,10 @@ var buffers = sync.Pool{New: func() any { return new([128 << 10]byte) }}
 
 // relay connects a client to an allowed target, and reports how that ended.
 func (n *Network) relay(c *client, to target) {
+	if n.config.HTTP.Reads(hostrule.Rule{Host: to.host, Port: to.port}) {
+		n.read(c, to)
+		return
+	}
 	start := time.Now()
 	event := Event{Host: to.String()}
 	server, err := n.connect(c, to)

@@ -14,6 +14,7 @@ const (
 	KindDecision     Kind = "decision"      // a rule, hook or approver has ruled on that call
 	KindToolResult   Kind = "tool_result"   // the call has ended
 	KindConnection   Kind = "connection"    // a process asked for a host
+	KindHTTP         Kind = "http"          // one request to a host under network.http or setup.http
 	KindModelRequest Kind = "model_request" // one exchange through the gateway
 	KindHook         Kind = "hook"          // a custom hook ran
 	KindGate         Kind = "gate"          // the gate command ran
@@ -46,9 +47,11 @@ type Event struct {
 	Subagent string `json:"subagent,omitempty"`
 	// Input is the main argument: a command, a path or a request's endpoint.
 	Input string `json:"input,omitempty"`
-	// Host is the name and port of a connection.
-	Host  string `json:"host,omitempty"`
-	Model string `json:"model,omitempty"`
+	// Host is the name and port of a connection or a request. Path lacks the query.
+	Host   string `json:"host,omitempty"`
+	Method string `json:"method,omitempty"`
+	Path   string `json:"path,omitempty"`
+	Model  string `json:"model,omitempty"`
 
 	Decision Decision `json:"decision,omitempty"`
 	// By names who decided: a rule, a hook, the approver or the CLI.
@@ -73,7 +76,7 @@ const maxField = 8 << 10
 // The cut comes second, or it could leave half a secret that no longer matches.
 func (e Event) Redacted(redact func(string) string) Event {
 	for _, field := range []*string{
-		&e.Tool, &e.ToolUseID, &e.Subagent, &e.Input, &e.Host, &e.Model, &e.Rule, &e.Reason, &e.Text,
+		&e.Tool, &e.ToolUseID, &e.Subagent, &e.Input, &e.Host, &e.Method, &e.Path, &e.Model, &e.Rule, &e.Reason, &e.Text,
 	} {
 		*field = redact(*field)
 		if len(*field) > maxField {

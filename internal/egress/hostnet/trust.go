@@ -45,12 +45,23 @@ func Authorities(getenv func(string) string) ([]byte, error) {
 	if all.pem == nil && !hasLocalAuthorities() {
 		return nil, nil
 	}
+	all.addSystem()
+	return all.pem, nil
+}
+
+// SystemAuthorities returns the distribution's own authorities, as PEM.
+func SystemAuthorities() []byte {
+	var all bundle
+	all.addSystem()
+	return all.pem
+}
+
+func (b *bundle) addSystem() {
 	for _, path := range systemBundles {
-		if all.addFile(path) == nil {
-			break
+		if b.addFile(path) == nil {
+			return
 		}
 	}
-	return all.pem, nil
 }
 
 func hasLocalAuthorities() bool {

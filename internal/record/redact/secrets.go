@@ -16,12 +16,16 @@ var (
 		`^(sk[-_]|gh[pousr]_|github_pat_|glpat-|xox[a-z]-|npm_|hf_|AKIA|ASIA|AIza|eyJ)[\w.-]{16,}$|PRIVATE KEY-----`)
 )
 
-// Secrets returns the values of the policy's variables that look like secrets,
-// by their name or by their form.
+// LooksSecret judges a variable by its name and by the form of its value.
+func LooksSecret(name, value string) bool {
+	return secretName.MatchString(name) && !locationName.MatchString(name) || secretValue.MatchString(value)
+}
+
+// Secrets returns the values of the policy's secrets, and of its variables that look like secrets.
 func Secrets(p *policy.Policy, getenv func(string) string) []string {
 	var secrets []string
 	consider := func(name, value string) {
-		if secretName.MatchString(name) && !locationName.MatchString(name) || secretValue.MatchString(value) {
+		if LooksSecret(name, value) {
 			secrets = append(secrets, value)
 		}
 		if address, err := url.Parse(value); err == nil {
@@ -30,11 +34,16 @@ func Secrets(p *policy.Policy, getenv func(string) string) []string {
 			}
 		}
 	}
-	for _, name := range p.Env.Pass {
-		consider(name, getenv(name))
+	for _, name := range p.Secrets() {
+		secrets = append(secrets, getenv(name))
 	}
-	for name, value := range p.Env.Set {
-		consider(name, value)
+	for _, env := range []policy.Env{p.Env, p.Setup.Env} {
+		for _, name := range env.Pass {
+			consider(name, getenv(name))
+		}
+		for name, value := range env.Set {
+			consider(name, value)
+		}
 	}
 	for _, server := range p.Agent.MCPServers {
 		for name, value := range server.Env {

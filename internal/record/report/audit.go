@@ -55,7 +55,11 @@ func isStep(e record.Event) bool {
 	if e.Kind == record.KindModelRequest {
 		return e.Failed || e.Decision == record.Deny
 	}
-	return e.Kind != record.KindConnection
+	return !isTraffic(e)
+}
+
+func isTraffic(e record.Event) bool {
+	return e.Kind == record.KindConnection || e.Kind == record.KindHTTP
 }
 
 func stepName(e record.Event) string {
@@ -83,7 +87,7 @@ func stepBadge(e record.Event) badge {
 	return badge{"ok", good}
 }
 
-// connections sums up the audit's connections by host and outcome, denials first.
+// connections sums up the audit's connections and requests by host, method and outcome, denials first.
 func connections(audit []record.Event) section {
 	type key struct {
 		host    string
@@ -98,10 +102,10 @@ func connections(audit []record.Event) section {
 	var all []*traffic
 	index := map[key]*traffic{}
 	for _, e := range audit {
-		if e.Kind != record.KindConnection {
+		if !isTraffic(e) {
 			continue
 		}
-		k := key{e.Host, stepBadge(e)}
+		k := key{strings.TrimSpace(e.Host + " " + e.Method), stepBadge(e)}
 		if index[k] == nil {
 			index[k] = &traffic{key: k, reason: e.Reason}
 			all = append(all, index[k])

@@ -5,13 +5,15 @@ import "slices"
 // Covers reports whether the list opens all that rule does.
 func (l List) Covers(rule Rule) bool {
 	for _, port := range rule.Ports() {
-		opens := func(r Rule) bool {
-			sameNames := r.Host == rule.Host && r.Wildcard == rule.Wildcard
-			return (sameNames || r.Wildcard && r.matches(rule.Host)) && slices.Contains(r.Ports(), port)
-		}
+		opens := func(r Rule) bool { return r.Names(rule) && slices.Contains(r.Ports(), port) }
 		if !slices.ContainsFunc(l, opens) {
 			return false
 		}
 	}
 	return true
+}
+
+// Names reports whether r has every name that other has, on whatever port.
+func (r Rule) Names(other Rule) bool {
+	return r.Host == other.Host && r.Wildcard == other.Wildcard || r.Wildcard && r.matches(other.Host)
 }

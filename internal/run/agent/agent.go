@@ -18,6 +18,7 @@ import (
 	"github.com/sandboxrun/sandboxrun/internal/hooks"
 	"github.com/sandboxrun/sandboxrun/internal/record"
 	"github.com/sandboxrun/sandboxrun/internal/rules/hostrule"
+	"github.com/sandboxrun/sandboxrun/internal/rules/httprule"
 	"github.com/sandboxrun/sandboxrun/internal/run"
 	"github.com/sandboxrun/sandboxrun/policy"
 	"github.com/sandboxrun/sandboxrun/sandbox"
@@ -135,12 +136,12 @@ func commandsInside(p *policy.Policy) []run.Command {
 
 // checkPorts refuses to forward a port that the hooks or the gateway have inside.
 func checkPorts(p *policy.Policy) error {
-	for _, entry := range p.Network.Allow {
-		rule, _ := hostrule.Parse(entry) // the sandbox refuses a bad entry
+	allowed, _ := hostrule.ParseList(p.Network.Allow) // the sandbox refuses a bad entry
+	for _, rule := range append(allowed, httprule.ParseList(p.Network.HTTP).Hosts()...) {
 		inside := fmt.Sprint("127.0.0.1:", rule.Port)
 		if rule.Host == hostrule.Localhost && (inside == hookAddress || inside == apiAddress) {
 			return &policy.Error{
-				Message: entry + " cannot be forwarded: sandboxrun has that port inside",
+				Message: rule.String() + " cannot be forwarded: sandboxrun has that port inside",
 				Fix:     "move the service to another port",
 			}
 		}

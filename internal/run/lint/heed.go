@@ -15,7 +15,7 @@ const historyWait = 2 * time.Second
 
 // BeforeRun makes the checks that concern a run which is about to start, and heeds them.
 func BeforeRun(ctx context.Context, p *policy.Policy, workdir string, use Use, warn func(string)) error {
-	findings := Policy(p, use)
+	findings := append(Policy(p, use), Secrets(p, Error)...)
 	if !use.AnyWorkdir {
 		findings = append(findings, WorkdirBriefly(ctx, p, workdir, use)...)
 	}

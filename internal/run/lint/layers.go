@@ -62,6 +62,8 @@ func Enforcement(p *policy.Policy, dir string) []Enforced {
 	}
 	addEach("network.allow", p.Network.Allow)
 	addEach("setup.allow", p.Setup.Allow)
+	addEach("network.http", described(p.Network.HTTP))
+	addEach("setup.http", described(p.Setup.HTTP))
 	addEach("network.server_tools", p.Network.ServerTools)
 	if p.Agent.MaxTokens > 0 {
 		add("agent.max_tokens", "max_tokens", Gateway)

@@ -52,6 +52,7 @@ func Policy(p *policy.Policy, use Use) []Finding {
 	c.redactions()
 	c.env()
 	c.network()
+	c.http()
 	c.image()
 	if use.Mode != "" {
 		c.spelling(slices.Concat(c.ask, c.allow))

@@ -68,7 +68,7 @@ func (c *checker) network() {
 		c.warn("setup.allow", "add setup.run, or move the hosts to network.allow",
 			"setup.allow opens nothing: there is no set-up command")
 	}
-	if len(c.Network.PrivateRanges) > 0 && len(c.Network.Allow)+len(c.Setup.Allow) == 0 {
+	if len(c.Network.PrivateRanges) > 0 && len(c.Network.Allow)+len(c.Setup.Allow)+len(c.Network.HTTP)+len(c.Setup.HTTP) == 0 {
 		c.warn("network.private_ranges", "name the hosts in network.allow",
 			"network.private_ranges opens nothing by itself: it says where allowed names may lead")
 	}
