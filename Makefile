@@ -8,7 +8,7 @@ BENCH ?= .
 # The files in mk/ add to these.
 RUN_PACKAGES := ca-certificates git:git mmdebstrap:mmdebstrap npm:npm runc:runc
 TEST_PACKAGES := busybox-static chromium:chromium cmark-gfm:cmark-gfm curl:curl \
-	fonts-dejavu-core ip:iproute2 jq:jq python3
+	fonts-dejavu-core ip:iproute2 jq:jq openssl:openssl python3
 BENCH_PACKAGES :=
 SLOW_PACKAGES :=
 

@@ -24,7 +24,9 @@ func (s *Sandboxes) takeSnapshot(ctx context.Context, workdir string) *snapshot 
 	var taken snapshot
 	var err error
 	p := s.shared.Options.Policy
-	taken.base, err = workspace.NewBase(ctx, workspace.Options{Dir: workdir, Exclude: []string{s.out}, Policy: p})
+	taken.base, err = workspace.NewBase(ctx, workspace.Options{
+		Dir: workdir, Exclude: []string{s.out}, Hide: s.shared.Options.Internal.Hide, Policy: p,
+	})
 	if err == nil && p.Setup.Run != "" {
 		err = s.setUp(ctx, workdir, &taken)
 	}

@@ -36,9 +36,13 @@ of the task file. Those that conflict are named and left out, and the exit code 
 	workdir := cmd.Flags().StringP("workdir", "C", "",
 		"the `DIR` to change (default: the current one, or for a batch each task's workdir)")
 	reverse := cmd.Flags().BoolP("reverse", "R", false, "take the changes back")
+	addVerifyKey(cmd)
 	cmd.RunE = func(cmd *cobra.Command, dirs []string) (err error) {
 		if len(dirs) == 0 {
 			return errors.New("name the directory of a run or a batch, as in 'sandboxrun apply out'")
+		}
+		if _, err := verifyRecords(cmd, dirs); err != nil {
+			return err
 		}
 		if cmd.Flags().Changed("workdir") {
 			if *workdir, err = run.Workdir(*workdir); err != nil {

@@ -7,6 +7,7 @@ import (
 	"crypto/sha256"
 	"errors"
 	"fmt"
+	"io/fs"
 	"os"
 	"path/filepath"
 	"slices"
@@ -18,6 +19,7 @@ import (
 	"github.com/sandboxrun/sandboxrun/internal/disk"
 	"github.com/sandboxrun/sandboxrun/internal/gateway"
 	"github.com/sandboxrun/sandboxrun/internal/record"
+	"github.com/sandboxrun/sandboxrun/internal/record/attest"
 	"github.com/sandboxrun/sandboxrun/internal/record/report"
 	"github.com/sandboxrun/sandboxrun/internal/run"
 	"github.com/sandboxrun/sandboxrun/internal/run/agent"
@@ -120,11 +122,22 @@ func defaultBatchDir(path, workdir string, shard record.Shard) (string, error) {
 
 func runBatch(ctx context.Context, config batch.Config, shared agent.Config, asJSON bool) error {
 	config.Limiter = shared.Limiter
+	if err := checkEarlierSignature(config.Out, shared.SignKey); err != nil {
+		return err
+	}
 	b, err := batch.Open(config)
 	if err != nil {
 		return err
 	}
 	defer b.Close()
+	// The records are about to change, so an earlier signature becomes part of the batch's history.
+	earlier := filepath.Join(b.Dir(), record.AttestationFile)
+	err = os.Rename(earlier, filepath.Join(b.Dir(), record.BatchStateDir, "."+record.AttestationFile))
+	if err == nil && shared.SignKey == nil {
+		warn("this batch was signed, and no longer is: give --sign-key")
+	} else if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
 
 	view := watchBatch(b, shared.Limiter, config.Jobs)
 	shared.Options.Progress = func(line string) { view.noteOnce(shared.Redactor().Text(line)) }
@@ -138,12 +151,24 @@ func runBatch(ctx context.Context, config batch.Config, shared agent.Config, asJ
 	if err = errors.Join(err,
 		storeReport(filepath.Join(b.Dir(), batch.MarkdownFile), report.Markdown, summary),
 		storeReport(filepath.Join(b.Dir(), batch.JUnitFile), report.JUnit, summary),
+		shared.SignKey.SignDir(b.Dir()),
 		report.Write(os.Stdout, format, summary),
 	); err != nil {
 		outcome.ExitCode = cmp.Or(outcome.ExitCode, exitFailed)
 	}
 	sayWhatNext(b, outcome.Summary)
 	return exit(outcome.ExitCode, err)
+}
+
+// checkEarlierSignature keeps a resumed batch from signing results that were altered since it last did.
+func checkEarlierSignature(dir string, key *attest.Key) error {
+	if key == nil || attest.ClaimedSigner(dir) == "" {
+		return nil
+	}
+	if err := key.VerifyPath(dir); err != nil {
+		return fmt.Errorf("%w: give another --out or, if you trust these records, remove their %s", err, record.AttestationFile)
+	}
+	return nil
 }
 
 func storeReport(path string, format report.Format, summary report.Record) error {

@@ -40,6 +40,7 @@ func (f *sandboxFlags) addShared() {
 	f.add("cwd", "string", "start in this `DIR` of the workdir, named from its top")
 	f.add("copy", "bool", "work on a copy and leave the workdir untouched").NoOptDefVal = "true"
 	f.set.StringVar(&f.out, "out", "", "the run's `DIR` (default: a new one in the state directory)")
+	f.add("sign-key", "string", "sign the records with the PEM private key in `FILE`")
 	f.add("engine", "string", "`docker|oci` (default: docker if a daemon answers)")
 	f.add("runtime", "string", "runc, crun or runsc, by `NAME|PATH`")
 	f.add("image", "string", "the image's `REF`, or rootfs:PATH for a directory or tar")

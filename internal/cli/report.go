@@ -5,6 +5,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/sandboxrun/sandboxrun/internal/record/attest"
 	"github.com/sandboxrun/sandboxrun/internal/record/report"
 )
 
@@ -19,16 +20,31 @@ func reportCommand() *cobra.Command {
 'verify --format json'. The directories of a batch's shards are merged into one
 report, which names each task that is missing.
 
-The exit code is 0 whenever the report was written, whatever it says.`,
+The exit code is 0 whenever the report was written, whatever it says. A result that
+contradicts its own gate or audit is refused.`,
 		Example: `  sandboxrun report out --format html > run.html
   sandboxrun report shard-* --format junit > junit.xml`,
 		RunE: func(cmd *cobra.Command, paths []string) error {
 			if len(paths) == 0 {
 				return errors.New("name the directory of a run or a batch, as in 'sandboxrun report out'")
 			}
+			signer, err := verifyRecords(cmd, paths)
+			if err != nil {
+				return err
+			}
 			records, err := report.Load(paths...)
 			if err != nil {
 				return err
+			}
+			if signer != "" {
+				signer += ", verified"
+			} else if claimed := attest.ClaimedSigner(paths[0]); claimed != "" && len(paths) == 1 {
+				signer = claimed + ", NOT verified: give --verify-key"
+			}
+			for i := range records {
+				if signer != "" {
+					records[i] = report.Signed(records[i], signer)
+				}
 			}
 			if err := report.Write(cmd.OutOrStdout(), format, records...); err != nil {
 				return exit(exitFailed, err)
@@ -36,6 +52,7 @@ The exit code is 0 whenever the report was written, whatever it says.`,
 			return nil
 		},
 	}
+	addVerifyKey(cmd)
 	cmd.Flags().Var(&format, "format", "text, json, markdown, junit or html")
 	_ = cmd.RegisterFlagCompletionFunc("format", cobra.FixedCompletions(report.Formats, cobra.ShellCompDirectiveNoFileComp))
 	return cmd

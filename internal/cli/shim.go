@@ -116,7 +116,7 @@ func anchored(flag, value string) (string, error) {
 	case flag == "image" && isRoot:
 		root, err := filepath.Abs(root)
 		return "rootfs:" + root, err
-	case slices.Contains([]string{"policy", "floor", "workdir", "out", "agent-binary"}, flag),
+	case slices.Contains([]string{"policy", "floor", "sign-key", "workdir", "out", "agent-binary"}, flag),
 		flag == "runtime" && strings.Contains(value, "/"):
 		return filepath.Abs(value)
 	}

@@ -10,6 +10,7 @@ import (
 
 	"github.com/sandboxrun/sandboxrun/internal/disk"
 	"github.com/sandboxrun/sandboxrun/internal/record"
+	"github.com/sandboxrun/sandboxrun/internal/record/attest"
 	"github.com/sandboxrun/sandboxrun/internal/record/report"
 	"github.com/sandboxrun/sandboxrun/internal/run"
 	"github.com/sandboxrun/sandboxrun/internal/run/deep"
@@ -62,6 +63,9 @@ func (v *verifier) run(ctx context.Context, launcher []string) error {
 	if err != nil {
 		return err
 	}
+	if config.SignKey != nil && config.Out == "" {
+		return errors.New("--sign-key signs a directory: give --out too")
+	}
 	var found *verify.Report
 	switch {
 	case len(launcher) == 0:
@@ -80,7 +84,7 @@ func (v *verifier) run(ctx context.Context, launcher []string) error {
 	if found == nil {
 		return err
 	}
-	if writeErr := v.write(found); writeErr != nil {
+	if writeErr := v.write(found, config.SignKey); writeErr != nil {
 		return exit(exitFailed, writeErr)
 	}
 	if err == nil && found.Verdict != verify.Pass {
@@ -127,7 +131,7 @@ func probeOnce(ctx context.Context, config run.Config) (*verify.Report, error) {
 	return box.Report(), nil
 }
 
-func (v *verifier) write(found *verify.Report) error {
+func (v *verifier) write(found *verify.Report, key *attest.Key) error {
 	if v.flags.out != "" {
 		dir, err := run.CreateDir(v.flags.workdir, v.flags.out)
 		if err != nil {
@@ -135,7 +139,7 @@ func (v *verifier) write(found *verify.Report) error {
 		}
 		// An audit with no result would look like a run that was killed.
 		audit := filepath.Join(dir.Path, record.AuditFile)
-		if err := errors.Join(run.WriteVerification(dir, found), dir.Close(), os.Remove(audit)); err != nil {
+		if err := errors.Join(run.WriteVerification(dir, found), dir.Close(), os.Remove(audit), key.SignDir(dir.Path)); err != nil {
 			return err
 		}
 	}

@@ -28,6 +28,7 @@ const (
 	BundleFile       = "commits.bundle"
 	SessionFile      = "session.jsonl"
 	PolicyFile       = "policy.json"
+	AttestationFile  = "attestation.json"
 )
 
 const fileMode = 0o644

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"strings"
 	"sync"
 	"time"
 )
@@ -12,6 +13,11 @@ import (
 // maxLog caps each log: a process in the sandbox can cause lines at will, and
 // must not be able to fill the host's disk with them.
 const maxLog = 256 << 20
+
+const logFull = "this log has reached its limit"
+
+// EndsLog reports whether e says that the lines after it were dropped.
+func (e Event) EndsLog() bool { return e.Kind == KindNote && strings.HasPrefix(e.Text, logFull) }
 
 // lineLog is a file of JSON lines that is made on first use.
 type lineLog struct {
@@ -32,7 +38,7 @@ func (l *lineLog) add(line []byte) {
 		return
 	}
 	if l.size += len(line) + 1; l.size > l.limit {
-		text := fmt.Sprintf("this log has reached its limit of %d bytes; later lines are dropped", l.limit)
+		text := fmt.Sprintf("%s of %d bytes; later lines are dropped", logFull, l.limit)
 		line, l.err = json.Marshal(Event{Version: Version, Time: time.Now().UTC(), Kind: KindNote, Text: text})
 	}
 	if l.open(); l.err == nil {

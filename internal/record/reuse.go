@@ -23,8 +23,8 @@ const (
 // recordNames is in the order in which records leave: first the result, so that it
 // never stands beside part of its run, and last the audit, by which the rest is known.
 var recordNames = []string{
-	ResultFile, BundleFile, PatchFile, MaskedPatchFile, PackFile, OriginFile, TranscriptFile, SessionFile, PolicyFile,
-	VerificationFile, AuditFile,
+	AttestationFile, ResultFile, BundleFile, PatchFile, MaskedPatchFile, PackFile, OriginFile, TranscriptFile, SessionFile,
+	PolicyFile, VerificationFile, AuditFile,
 }
 
 var bundleName = regexp.MustCompile(`^(commits|held-back)(-\d+)?\.bundle$`)

@@ -114,6 +114,7 @@ const giveOne = "give it once"
 
 var repeats = []repeat{
 	{"policy", differs, "policies are not merged, so put all rules in one file"},
+	{"sign-key", differs, giveOne},
 	{"gate", differs, "join the commands with &&"},
 	{"mode", rises(modeRank), giveOne},
 	{"max-turns", rises(Positive[int]), giveOne},

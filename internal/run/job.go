@@ -250,4 +250,8 @@ func (j *Job) write() {
 		}
 	}
 	j.fault(j.Dir.WriteResult(r))
+	if err := j.config.SignKey.SignDir(j.Dir.Path); err != nil {
+		j.fault(err)
+		j.fault(j.Dir.WriteResult(r))
+	}
 }

@@ -7,8 +7,10 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"strings"
 
 	"github.com/sandboxrun/sandboxrun/internal/gateway"
+	"github.com/sandboxrun/sandboxrun/internal/record/attest"
 	"github.com/sandboxrun/sandboxrun/internal/record/redact"
 	"github.com/sandboxrun/sandboxrun/internal/run/engines"
 	"github.com/sandboxrun/sandboxrun/internal/run/lint"
@@ -45,6 +47,8 @@ type Config struct {
 	Options sandbox.Options
 	// Out is the run's directory. Empty means a new one.
 	Out string
+	// SignKey, if set, signs the records.
+	SignKey *attest.Key
 	// Home, if set, is the HOME that SetUpOnce saved. It takes the place of the set-up phase.
 	Home string
 	// Equip, if set, may add to the options before the start. Its error is a refusal.
@@ -91,6 +95,9 @@ func Prepare(ctx context.Context, r Request) (Config, error) {
 		if c.Engine, err = engines.Choose(r.Flags.Last("engine"), r.Flags.Last("runtime")); err != nil {
 			return Config{}, err
 		}
+	}
+	if err := c.loadSignKey(r.Flags); err != nil {
+		return Config{}, fmt.Errorf("--sign-key: %w", err)
 	}
 	if err := c.buildRedactor(r.ModelEnv); err != nil {
 		return Config{}, err
@@ -155,6 +162,25 @@ func (r Request) putOnFloors(p *policy.Policy, warn func(string)) (*policy.Polic
 	return floored, nil
 }
 
+// loadSignKey also has the key's file hidden, wherever it shows in a workdir.
+func (c *Config) loadSignKey(flags Flags) error {
+	if len(flags["sign-key"]) == 0 {
+		return nil
+	}
+	file, err := filepath.Abs(flags.Last("sign-key"))
+	if err != nil {
+		return err
+	}
+	if c.SignKey, err = attest.LoadPrivate(file); err != nil {
+		return err
+	}
+	if root, ok := strings.CutPrefix(c.Options.Policy.Image, "rootfs:"); ok && workspace.Holds(root, file) {
+		return fmt.Errorf("%s lies in the image, which the sandbox can read: move it", file)
+	}
+	c.Options.Internal.Hide = []string{file}
+	return nil
+}
+
 func (c *Config) buildRedactor(modelEnv func(string) string) (err error) {
 	if modelEnv == nil {
 		modelEnv = os.Getenv
@@ -163,6 +189,9 @@ func (c *Config) buildRedactor(modelEnv func(string) string) (err error) {
 	secrets := redact.Secrets(p, os.Getenv)
 	if c.upstream, c.upstreamErr = gateway.FromEnv(modelEnv); c.upstreamErr == nil {
 		secrets = append(secrets, c.upstream.Secrets()...)
+	}
+	if c.SignKey != nil {
+		secrets = append(secrets, c.SignKey.Secret())
 	}
 	c.redactor, err = redact.New(p.Hooks.Redact, secrets)
 	return err

@@ -35,6 +35,14 @@ func realDir(dir string) (string, error) {
 	return resolved, nil
 }
 
+// Holds reports whether a file lies in a directory, by whatever links either is named.
+func Holds(dir, file string) bool {
+	dir, err := realDir(dir)
+	resolved, _ := filepath.EvalSymlinks(file)
+	_, inside := guard.Within(dir, resolved)
+	return err == nil && inside
+}
+
 func homeDir() string {
 	home, _ := os.UserHomeDir() // "" if there is none
 	resolved, err := filepath.EvalSymlinks(home)

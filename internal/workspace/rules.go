@@ -14,6 +14,8 @@ import (
 	"github.com/sandboxrun/sandboxrun/policy"
 )
 
+const keyRule = "the signing key"
+
 // spec gathers what the policy, the repositories and our defaults protect.
 func (s *survey) spec(p *policy.Policy) guard.Spec {
 	var nested []string
@@ -37,6 +39,7 @@ func (s *survey) spec(p *policy.Policy) guard.Spec {
 			spec.Rules = append(spec.Rules, guard.Rule{Pattern: rule.Spec, Name: deny.Rule, Hide: rule.Access() == rules.Read})
 		}
 	}
+	add(guard.Rule{Name: keyRule, Hide: true}, s.keys...)
 	for _, name := range s.excluded {
 		spec.Rules = append(spec.Rules, guard.Rule{Path: name, Name: "sandboxrun's own directory", Hide: true})
 	}

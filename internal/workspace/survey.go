@@ -33,7 +33,9 @@ type survey struct {
 	exposures []repo.Exposure
 	// excluded are our own directories in the workdir, and mounts are those of the host.
 	excluded, mounts []string
-	notes, warnings  []string
+	// keys are those of Options.Hide.
+	keys            []string
+	notes, warnings []string
 }
 
 func newSurvey(ctx context.Context, o Options, forCopy bool) (*survey, error) {
@@ -41,7 +43,7 @@ func newSurvey(ctx context.Context, o Options, forCopy bool) (*survey, error) {
 	if err != nil {
 		return nil, err
 	}
-	s := &survey{dir: dir, files: dir}
+	s := &survey{dir: dir, files: dir, keys: o.Hide}
 	if err := recoverApply(ctx, dir, func(line string) { s.warnings = append(s.warnings, line) }); err != nil {
 		return nil, err
 	}
@@ -192,7 +194,8 @@ func (s *survey) lookAbove(ctx context.Context) error {
 func (s *survey) withhold(ctx context.Context, plan *guard.Plan, home *stateDir) error {
 	hidden := map[*repo.Repo][]string{}
 	for _, hold := range plan.Holds {
-		if r := repoOf(s.repos, hold.Path); r != nil && hold.Rule.Hide && hold.Rule.Pattern != "" {
+		secret := hold.Rule.Hide && hold.Rule.Pattern != "" || hold.Rule.Name == keyRule
+		if r := repoOf(s.repos, hold.Path); r != nil && secret {
 			hidden[r] = append(hidden[r], strings.TrimPrefix(hold.Path, r.Path+"/"))
 		}
 	}

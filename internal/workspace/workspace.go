@@ -44,7 +44,9 @@ type Options struct {
 	Exclude []string
 	// Protect holds programs of the host that are to be read-only if they lie in the workdir.
 	Protect []string
-	Policy  *policy.Policy
+	// Hide holds keys of the host, by absolute path, that are to be hidden if they lie in the workdir.
+	Hide   []string
+	Policy *policy.Policy
 	// Base, if set, is copied in place of Dir.
 	Base *Base
 	// Seed is a patch that is applied to the copy first, and counts as this run's change.

@@ -13,7 +13,9 @@ import (
 const maxNotStarted = 20
 
 // Batch returns the record of the batch, or the one shard, that is in dir.
-func Batch(dir string, s *record.Summary) Record {
+func Batch(dir string, s *record.Summary) Record { return newBatch(dir, s) }
+
+func newBatch(dir string, s *record.Summary) batch {
 	b := batch{Summary: s, name: filepath.Base(dir), dirs: map[string]string{}}
 	if s.Shard.Count > 0 {
 		b.name += fmt.Sprintf(" (shard %d/%d)", s.Shard.Index, s.Shard.Count)

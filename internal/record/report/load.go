@@ -84,7 +84,8 @@ func readBatch(dir string) (Record, error) {
 	if err != nil {
 		return nil, err
 	}
-	return Batch(dir, summary), nil
+	b := newBatch(dir, summary)
+	return b, b.checkSuccesses()
 }
 
 func readRun(dir string) (r run, err error) {
@@ -102,6 +103,12 @@ func readRun(dir string) (r run, err error) {
 	}
 	if r.patch, r.patchCut, err = readPatch(dir); damaged(err) {
 		return r, err
+	}
+	if r.policy, _, err = readStart(dir, record.PolicyFile); damaged(err) {
+		return r, err
+	}
+	if what := r.contradiction(); what != "" {
+		return r, fmt.Errorf("%s %w: %s", filepath.Join(dir, record.ResultFile), errAltered, what)
 	}
 	return r, nil
 }
@@ -135,24 +142,27 @@ func readVerification(path string) (*verify.Report, error) {
 	return &r, nil
 }
 
-// readPatch reads the start of a run's patch, or of its masked copy. The directory may be a
-// downloaded artifact, in which a symlink must not put one of the reader's own
-// files on the page.
+// readPatch reads the start of a run's patch, or of its masked copy.
 func readPatch(dir string) (patch string, cut bool, err error) {
-	name := record.PatchFile
 	if holds(dir, record.MaskedPatchFile) {
-		name = record.MaskedPatchFile
+		return readStart(dir, record.MaskedPatchFile)
 	}
+	return readStart(dir, record.PatchFile)
+}
+
+// readStart reads as much of a record as a page shows. The directory may be a downloaded
+// artifact, in which a symlink must not put one of the reader's own files on the page.
+func readStart(dir, name string) (start string, cut bool, err error) {
 	file, err := os.OpenInRoot(dir, name)
 	if err != nil {
-		return "", false, fmt.Errorf("cannot read the patch in %s: %w", dir, err)
+		return "", false, fmt.Errorf("cannot read %s in %s: %w", name, dir, err)
 	}
 	defer file.Close()
 
 	data, err := io.ReadAll(io.LimitReader(file, maxPatch+1))
-	patch = string(data)
-	if cut = len(patch) > maxPatch; cut {
-		patch = patch[:strings.LastIndexByte(patch, '\n')+1]
+	start = string(data)
+	if cut = len(start) > maxPatch; cut {
+		start = start[:strings.LastIndexByte(start, '\n')+1]
 	}
-	return patch, cut, err
+	return start, cut, err
 }

@@ -61,7 +61,7 @@ func TestAPatchThatLinksOutOfTheDirectoryIsNotShown(t *testing.T) {
 	private := filepath.Join(folder(t, map[string]string{"key": "private"}), "key")
 	require.NoError(t, os.Symlink(private, filepath.Join(dir, record.PatchFile)))
 	_, err := Load(dir)
-	assert.ErrorContains(t, err, "cannot read the patch")
+	assert.ErrorContains(t, err, "cannot read changes.patch")
 }
 
 func folder(t *testing.T, files map[string]string) string {

@@ -19,6 +19,7 @@ type run struct {
 	dir          string
 	verification *verify.Report
 	audit        []record.Event
+	policy       string
 	patch        string
 	patchCut     bool
 }
@@ -57,6 +58,7 @@ func (r run) page() page {
 	p.add(connections(r.audit))
 	p.add(section{Title: "Changed files", List: r.ChangedFiles, Folded: r.patch != ""})
 	p.add(r.diff())
+	p.add(section{Title: "Policy", Text: r.policy, Folded: true})
 	p.add(r.details())
 	if v.Report != nil {
 		p.add(probeSection("Probes", v.Probes))

@@ -14,8 +14,8 @@ type Options struct {
 	// Base and Seed are as in workspace.Options.
 	Base *workspace.Base
 	Seed string
-	// Protect is as in workspace.Options.
-	Protect []string
+	// Protect and Hide are as in workspace.Options.
+	Protect, Hide []string
 	// RunsServices says that the caller starts the policy's services, if it starts anything.
 	RunsServices bool
 	// Audit, if set, gets each event at the sandbox's wall.
