@@ -1,8 +1,8 @@
 // Package verify judges whether a sandbox is what it claims to be.
 //
 // A process inside the sandbox tries what is forbidden and lists what is
-// present. [Judge] compares that with a [Plan] and returns a [Report]. The
-// package starts nothing: package sandbox gathers the evidence.
+// present. [Judge] compares that with what was asked for. The package starts
+// nothing: package sandbox has the evidence gathered, and returns a [Report].
 package verify
 
 import (
