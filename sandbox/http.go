@@ -12,9 +12,11 @@ import (
 
 	"github.com/sandboxrun/sandboxrun/internal/egress"
 	"github.com/sandboxrun/sandboxrun/internal/egress/hostnet"
+	"github.com/sandboxrun/sandboxrun/internal/rules/hostrule"
 	"github.com/sandboxrun/sandboxrun/internal/rules/httprule"
 	"github.com/sandboxrun/sandboxrun/internal/workspace"
 	"github.com/sandboxrun/sandboxrun/policy"
+	"github.com/sandboxrun/sandboxrun/verify"
 )
 
 // planHTTP reads the secrets, makes the run's authority, and has the sandbox trust it beside the host's authorities.
@@ -96,4 +98,25 @@ func (v *Verified) setupEnv() (env []string) {
 		return v.network.withJavaTrust(env)
 	}
 	return env
+}
+
+// openedHosts lists the policy's hosts for the report.
+func openedHosts(p *policy.Policy) (list []verify.Host) {
+	add := func(allow []string, http []policy.HTTPHost, inForce httprule.List, setup bool) {
+		for _, entry := range allow {
+			if hosts, err := hostrule.Parse(entry); err == nil && !inForce.Reads(hosts) {
+				list = append(list, verify.Host{Host: hosts.String(), SetupOnly: setup})
+			}
+		}
+		for i, rule := range httprule.ParseList(http) {
+			list = append(list, verify.Host{
+				Host: rule.Host.String(), Methods: rule.Methods, Paths: http[i].Paths, Secret: rule.Secret, SetupOnly: setup,
+			})
+		}
+	}
+	add(p.Network.Allow, p.Network.HTTP, httprule.ParseList(p.Network.HTTP), false)
+	if p.Setup.Run != "" {
+		add(p.Setup.Allow, p.Setup.HTTP, httprule.ParseList(p.Network.HTTP, p.Setup.HTTP), true)
+	}
+	return list
 }

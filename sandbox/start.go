@@ -71,6 +71,8 @@ func (v *Verified) start(ctx context.Context, engine Engine) error {
 		Workdir:      func() (wall.Workdir, error) { return v.prepareWorkdir(ctx, engine) },
 		RootOwned:    !p.Workdir.Copy && v.options.Internal.Base == nil && rootOwns(v.options.Workdir),
 		Env:          func(image []string) ([]string, error) { return v.environment(ctx, engine, image) },
+		Withheld:     v.withheld,
+		Hosts:        openedHosts(p),
 		NameServer:   v.network.answer,
 		Held:         v.options.Internal.Held,
 		Progress:     v.options.Progress,

@@ -69,6 +69,9 @@ func Judge(e *evidence.Evidence) []Probe {
 		s = gVisorScene(e)
 		checks = gVisorCatalogue(checks)
 	}
+	if len(e.Plan.Withheld.Secrets) > 0 {
+		checks = append(checks, withheldCheck)
+	}
 	var probes []Probe
 	for _, c := range append(checks, ruleChecks(e.Plan.Binds)...) {
 		found := inconclusive("this can be judged only in a sandbox that sandboxrun made")

@@ -20,8 +20,21 @@ type Report struct {
 	DurationMS float64 `json:"duration_ms"`
 	Sandbox    Sandbox `json:"sandbox"`
 	Probes     []Probe `json:"probes"`
+	// Hosts are those that open once the probes have passed.
+	Hosts []Host `json:"hosts,omitempty"`
 	// Notes name the exceptions in this sandbox and what probes cannot show.
 	Notes []string `json:"notes"`
+}
+
+// Host is one of the policy's entries that open a host.
+type Host struct {
+	Host string `json:"host"`
+	// Methods is empty for a host that takes anything, and Paths for every path.
+	Methods []string `json:"methods,omitempty"`
+	Paths   []string `json:"paths,omitempty"`
+	// Secret is the name of the variable whose value the host is given.
+	Secret    string `json:"secret,omitempty"`
+	SetupOnly bool   `json:"setup_only,omitempty"`
 }
 
 // Sandbox says what was probed.

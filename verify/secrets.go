@@ -1,6 +1,8 @@
 package verify
 
 import (
+	"fmt"
+	"maps"
 	"regexp"
 	"slices"
 	"strconv"
@@ -31,6 +33,13 @@ var secretChecks = []check{
 		fix:   notApplied + "let the container inherit no descriptor",
 		judge: (*scene).accountForDescriptors,
 	},
+}
+
+// withheldCheck is for a sandbox from which anything is withheld.
+var withheldCheck = check{
+	id: "secrets.withheld", expected: "no secret that the runner adds itself is in a variable, or in a file that we put there",
+	fix:   "take the value out of what is named: inside, use the placeholder that the secret's own variable holds",
+	judge: (*scene).judgeWithheld,
 }
 
 // engineVariable matches what engines and runtimes give PID 1 unasked. The
@@ -83,6 +92,33 @@ func (s *scene) judgeModelKey() finding {
 		}
 	}
 	return failIfAny(unexpected, "in none of "+strconv.Itoa(len(s.variables()))+" variables")
+}
+
+func (s *scene) judgeWithheld() finding {
+	if s.env["PATH"] == "" {
+		return inconclusive("the control failed: the probe does not see PATH")
+	}
+	withheld := s.Plan.Withheld
+	var unexpected []string
+	search := func(place, content string) {
+		for secret, forms := range withheld.Secrets {
+			if slices.ContainsFunc(forms, func(form string) bool { return strings.Contains(content, form) }) {
+				unexpected = append(unexpected, place+" holds "+secret)
+			}
+		}
+	}
+	for _, variable := range s.variables() {
+		_, value, _ := strings.Cut(variable, "=")
+		search("the variable "+name(variable), value)
+	}
+	for path := range s.Plan.Settings {
+		search(path, s.Seen.Files[path])
+	}
+	for place, content := range withheld.Given {
+		search(place, content)
+	}
+	return failIfAny(unexpected, fmt.Sprintf("in none of %d variables and %d files and settings: %s",
+		len(s.variables()), len(withheld.Given), summarize(slices.Collect(maps.Keys(withheld.Secrets)))))
 }
 
 func (s *scene) judgeCredentials() finding {

@@ -43,6 +43,7 @@ func (b *box) prove(ctx context.Context) error {
 	}
 
 	report := newReport(b.identity)
+	report.Hosts = b.request.Hosts
 	report.Notes = append(report.Notes, b.notes()...)
 	report.Add(verify.Judge(found)...)
 	report.DurationMS = float64(time.Since(began).Microseconds()) / 1000
@@ -78,6 +79,11 @@ func (b *box) gather(ctx context.Context) (_ *evidence.Evidence, err error) {
 			b.plan.Shares &^= evidence.Files
 		}
 		if b.plan.Env, err = b.request.Env(b.facts.ImageEnv); err != nil {
+			return nil, err
+		}
+	}
+	if !b.plan.Used && b.request.Withheld != nil {
+		if b.plan.Withheld, err = b.request.Withheld(); err != nil {
 			return nil, err
 		}
 	}

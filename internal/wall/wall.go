@@ -38,12 +38,13 @@ var (
 	ErrLost        = errors.New("the sandbox ended unexpectedly")
 )
 
-// Request says what container to make. Every function but Held is required.
+// Request says what container to make. Every function but Withheld and Held is required.
 type Request struct {
 	Image  string
 	Limits policy.Limits
-	// PolicyDigest goes into the report.
+	// PolicyDigest and Hosts go into the report.
 	PolicyDigest string
+	Hosts        []verify.Host
 	// Files are added to the read-only root.
 	Files []layer.Entry
 
@@ -53,6 +54,8 @@ type Request struct {
 	RootOwned bool
 	// Env returns the variables of every process, given those of the image.
 	Env func(image []string) ([]string, error)
+	// Withheld is called once the workdir is prepared.
+	Withheld func() (evidence.Withheld, error)
 	// NameServer answers a DNS query from inside, or returns nil.
 	NameServer func(query []byte) []byte
 	// Held, if set, tells for how long in all rate limits have held the run up.

@@ -62,6 +62,7 @@ func (r run) page() page {
 	p.add(r.details())
 	if v.Report != nil {
 		p.add(probeSection("Probes", v.Probes))
+		p.add(v.hosts())
 		p.add(v.sandbox())
 		p.add(v.notes())
 	}

@@ -1,6 +1,7 @@
 package report
 
 import (
+	"cmp"
 	"encoding/json"
 	"fmt"
 	"slices"
@@ -32,6 +33,7 @@ func (v verification) page() page {
 	for _, group := range v.groups() {
 		p.add(probeSection(string(group[0].Group), group))
 	}
+	p.add(v.hosts())
 	p.add(v.sandbox())
 	p.add(v.notes())
 	return p
@@ -61,6 +63,24 @@ func (v verification) failures() section {
 
 func (v verification) notes() section {
 	return section{Title: "Exceptions, and what probes cannot show", List: v.Notes}
+}
+
+func (v verification) hosts() section {
+	s := section{Title: "Opened hosts"}
+	for _, h := range v.Hosts {
+		line := h.Host + ": " + cmp.Or(strings.Join(h.Methods, ", "), "any method or protocol")
+		if len(h.Paths) > 0 {
+			line += " on " + strings.Join(h.Paths, " ")
+		}
+		if h.Secret != "" {
+			line += ", with the secret " + h.Secret
+		}
+		if h.SetupOnly {
+			line += " (set-up only)"
+		}
+		s.List = append(s.List, line)
+	}
+	return s
 }
 
 func (v verification) sandbox() section {
@@ -145,6 +165,6 @@ func (v verification) suites() []suite {
 		}
 		suites = append(suites, s)
 	}
-	suites[0].Output = strings.Join(v.Notes, "\n")
+	suites[0].Output = strings.Join(slices.Concat(v.hosts().List, v.Notes), "\n")
 	return suites
 }

@@ -42,7 +42,8 @@ type Plan struct {
 	// Settings is the content of each file in SettingsDir, by path.
 	Settings map[string]string
 	// Secrets are values that must be in no variable.
-	Secrets []string
+	Secrets  []string
+	Withheld Withheld
 
 	Canaries Canaries
 	// Shares says where the engine runs the sandbox.
@@ -54,6 +55,14 @@ type Plan struct {
 	BootID      string
 	// Root is the runner's root directory.
 	Root FileID
+}
+
+// Withheld is what stays on the host. The probe is told none of it: the judge does the search.
+type Withheld struct {
+	// Secrets holds the texts by which each secret is known, by its name.
+	Secrets map[string][]string
+	// Given holds the content of what the host puts inside, by a name for it.
+	Given map[string]string
 }
 
 // Sharing is what an engine's containers have in common with the runner.

@@ -18,6 +18,8 @@ type Options struct {
 	Protect, Hide []string
 	// RunsServices says that the caller starts the policy's services, if it starts anything.
 	RunsServices bool
+	// Secrets are the credentials of the model or its cloud, which a probe shows to be absent.
+	Secrets []string
 	// Audit, if set, gets each event at the sandbox's wall.
 	Audit func(record.Event)
 	// Held, if set, tells for how long in all rate limits have held the run up.
