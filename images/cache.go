@@ -1,5 +1,5 @@
 // Package images supplies what a sandbox is made from: the default image, other
-// images unpacked for the oci engine, and the Claude Code CLI.
+// images unpacked for the oci engine, packages, and the Claude Code CLI.
 //
 // Each is made on first use and kept under XDG_CACHE_HOME. Any number of
 // processes may ask at once: one does the work and the others wait for it.
@@ -45,11 +45,18 @@ func (e entry) makeLock() string { return e.dir + ".lock" }
 // useLock is shared by the runs that use the entry.
 func (e entry) useLock() string { return e.dir + ".use" }
 
-// use keeps the entry from being removed, and notes the time for Prune.
-func (e entry) use(ctx context.Context) (*disk.Lock, error) {
-	lock, err := disk.ShareLock(ctx, e.useLock())
-	_ = os.Chtimes(e.useLock(), time.Time{}, time.Now()) // The cache may be read-only.
-	return lock, err
+// lastUsed is the time of the last ensure.
+func (e entry) lastUsed() time.Time {
+	for _, path := range []string{e.makeLock(), e.dir} {
+		if info, err := os.Stat(path); err == nil {
+			return info.ModTime()
+		}
+	}
+	return time.Time{}
+}
+
+func (e entry) markUsed() {
+	_ = os.Chtimes(e.makeLock(), time.Time{}, time.Now()) // The cache may be read-only.
 }
 
 func (e entry) path(name string) string { return filepath.Join(e.dir, name) }
@@ -62,6 +69,7 @@ func (e entry) has(name string) bool {
 // ensure returns the path of name in the entry. If that is missing, fill makes
 // it in the empty directory that it is given.
 func (e entry) ensure(ctx context.Context, name string, say reporter, fill func(dir string) error) (string, error) {
+	e.markUsed()
 	if e.has(name) {
 		return e.path(name), nil
 	}
@@ -93,7 +101,7 @@ func (e entry) create(fill func(dir string) error) error {
 }
 
 // remove deletes the entry, unless it is in use or being made.
-func (e entry) remove() (bool, error) {
+func (e entry) remove(dryRun bool) (bool, error) {
 	for _, path := range []string{e.useLock(), e.makeLock()} {
 		lock, err := disk.TryLock(path)
 		if errors.Is(err, disk.ErrLocked) {
@@ -102,6 +110,9 @@ func (e entry) remove() (bool, error) {
 			return false, err
 		}
 		defer lock.Close()
+	}
+	if dryRun {
+		return true, nil
 	}
 	partial := e.dir + partialSuffix
 	if err := os.RemoveAll(partial); err != nil {

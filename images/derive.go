@@ -9,7 +9,6 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
-	"strings"
 
 	"github.com/sandboxrun/sandboxrun/internal/disk"
 	"github.com/sandboxrun/sandboxrun/internal/disk/tarball"
@@ -77,8 +76,8 @@ func (e entry) derived() []entry {
 	return entries
 }
 
-// removeDerived leaves only the image in e, unless that is in use.
-func (e entry) removeDerived() (bool, error) {
+// removeDerived removes roots that were made from the image in e, unless that is in use.
+func (e entry) removeDerived(roots []entry, dryRun bool) (bool, error) {
 	use, err := disk.TryLock(e.useLock())
 	if errors.Is(err, disk.ErrLocked) {
 		return false, nil
@@ -86,17 +85,16 @@ func (e entry) removeDerived() (bool, error) {
 		return false, err
 	}
 	defer use.Close()
-	for _, d := range e.derived() {
-		if _, err := d.remove(); err != nil {
+	if dryRun {
+		return true, nil
+	}
+	for _, d := range roots {
+		if _, err := d.remove(false); err != nil {
 			return false, err
 		}
-	}
-	// Their locks are taken only by a run that uses the image.
-	locks, _ := os.ReadDir(e.dir)
-	for _, lock := range locks {
-		if strings.HasPrefix(lock.Name(), derivedPrefix) {
-			_ = os.Remove(e.path(lock.Name()))
-		}
+		// Their locks are taken only by a run that uses the image.
+		_ = os.Remove(d.makeLock())
+		_ = os.Remove(d.useLock())
 	}
 	return true, nil
 }

@@ -163,7 +163,7 @@ func (r nameRecord) open(ctx context.Context, say reporter, fill func(dir string
 		return nil, err
 	}
 	image := &Image{Digest: r.Digest.String(), Env: r.Env}
-	if image.use, err = e.use(ctx); err == nil {
+	if image.use, err = disk.ShareLock(ctx, e.useLock()); err == nil {
 		image.Dir, err = e.ensure(ctx, rootfsDir, say, fill)
 	}
 	if err != nil {

@@ -64,7 +64,8 @@ func newMicromamba(ctx context.Context, downloads entry, arch string, say report
 	if err != nil {
 		return nil, fmt.Errorf("%w: install micromamba on PATH", err)
 	}
-	if err := os.MkdirAll(downloads.dir, 0o700); err != nil {
+	// micromamba would take its copy of one mirror's index for that of another.
+	if err := errors.Join(os.RemoveAll(downloads.path("cache")), os.MkdirAll(downloads.dir, 0o700)); err != nil {
 		return nil, err
 	}
 	return &micromamba{path: path, downloads: downloads.dir, platform: target.name, cpu: target.cpu, say: say}, nil

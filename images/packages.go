@@ -79,6 +79,7 @@ func OpenPackages(ctx context.Context, specs []string, arch string, progress fun
 	if packages, err := request.cachedPackages(ctx); err == nil {
 		return packages, nil
 	}
+	downloads.markUsed()
 	mamba, err := newMicromamba(ctx, downloads, arch, say)
 	if err != nil {
 		return nil, err
@@ -115,7 +116,7 @@ func (r nameRecord) openPackages(ctx context.Context, say reporter, fill func(di
 		return nil, err
 	}
 	p := &Packages{ID: r.Digest.Hex, Dir: e.path(rootfsDir), entry: e}
-	if p.use, err = e.use(ctx); err != nil {
+	if p.use, err = disk.ShareLock(ctx, e.useLock()); err != nil {
 		return nil, err
 	}
 	path, err := e.ensure(ctx, layerFile, say, fill)

@@ -17,20 +17,38 @@ import (
 type Item struct {
 	// Kind is "agent" for a CLI, "default" for a build of the default image,
 	// "rootfs" for an unpacked image, "derived" for what sandboxes have added to
-	// one, or "docker" for an image that we gave a Docker daemon.
+	// one, "packages" for a layer of them, "downloads" and "micromamba" for what
+	// those are made with, or "docker" for an image that we gave a Docker daemon.
 	Kind string `json:"kind"`
 	// ID is a version with an architecture, or a digest.
 	ID string `json:"id"`
-	// Names are those by which an unpacked image was asked for.
+	// Names are those by which it was asked for.
 	Names []string `json:"names,omitempty"`
 	// Size is the sum of its files' sizes in bytes.
 	Size    int64     `json:"size"`
 	Created time.Time `json:"created"`
+	// Used is when a run last needed it.
+	Used time.Time `json:"used"`
 	// Current is true for what a run with the default policy needs.
 	Current bool `json:"current"`
 }
 
-var kinds = []string{agentKind, defaultKind, rootfsKind}
+// A Selection says what to prune. The zero value is all that is not Current.
+type Selection struct {
+	// All takes what is Current too.
+	All bool
+	// OlderThan spares what was used within that time.
+	OlderThan time.Duration
+	// DryRun only tells what would be removed.
+	DryRun bool
+}
+
+// Takes reports whether the item is to go.
+func (s Selection) Takes(item Item) bool {
+	return (s.All || !item.Current) && (s.OlderThan == 0 || time.Since(item.Used) > s.OlderThan)
+}
+
+var kinds = []string{agentKind, defaultKind, rootfsKind, packagesKind, downloadsKind, micromambaKind}
 
 // List returns what is cached.
 func List() ([]Item, error) {
@@ -45,7 +63,9 @@ func List() ([]Item, error) {
 			return nil, err
 		}
 		for _, e := range entries {
-			items = append(items, describe(kind, e, records)...)
+			if item, complete := describe(kind, e, records); complete {
+				items = append(items, measure(item, e, e.derived())...)
+			}
 		}
 	}
 	return items, nil
@@ -53,7 +73,10 @@ func List() ([]Item, error) {
 
 // Prune removes what is not Current, or with all everything, and returns it.
 // An image that is open or being made stays.
-func Prune(all bool) ([]Item, error) {
+func Prune(all bool) ([]Item, error) { return PruneSelected(Selection{All: all}) }
+
+// PruneSelected is Prune for what s takes.
+func PruneSelected(s Selection) ([]Item, error) {
 	records, err := nameRecords()
 	if err != nil {
 		return nil, err
@@ -65,24 +88,35 @@ func Prune(all bool) ([]Item, error) {
 			return removed, err
 		}
 		for _, e := range entries {
-			gone, err := prune(e, describe(kind, e, records), all)
+			gone, err := s.prune(kind, e, records)
 			if err != nil {
 				return removed, err
 			}
 			removed = append(removed, gone...)
 		}
 	}
+	if s.DryRun {
+		return removed, nil
+	}
 	return removed, forgetNames(records, removed)
 }
 
 // prune returns those of the entry's items that it removed.
-func prune(e entry, items []Item, all bool) ([]Item, error) {
-	remove := e.remove
-	if len(items) > 0 && items[0].Current && !all {
-		items = items[1:]
-		remove = e.removeDerived
+func (s Selection) prune(kind string, e entry, records map[string]nameRecord) (items []Item, err error) {
+	item, complete := describe(kind, e, records)
+	var done bool
+	switch {
+	case !complete:
+		_, err = e.remove(s.DryRun)
+	case s.Takes(item):
+		items = measure(item, e, e.derived())
+		done, err = e.remove(s.DryRun)
+	case kind == rootfsKind:
+		old := slices.DeleteFunc(e.derived(), func(d entry) bool { return !s.Takes(Item{Used: d.lastUsed()}) })
+		items = measure(item, e, old)[1:]
+		done, err = e.removeDerived(old, s.DryRun)
 	}
-	if done, err := remove(); !done || err != nil {
+	if !done || err != nil {
 		return nil, err
 	}
 	return items, nil
@@ -109,31 +143,39 @@ func entriesIn(parent, prefix string) ([]entry, error) {
 	return entries, err
 }
 
-// describe returns nothing for an incomplete entry, and after an image what was derived from it.
-func describe(kind string, e entry, records map[string]nameRecord) []Item {
+// describe gives all but the size.
+func describe(kind string, e entry, records map[string]nameRecord) (item Item, complete bool) {
 	info, err := os.Stat(e.dir)
 	if err != nil {
-		return nil
+		return item, false
 	}
-	item := Item{Kind: kind, ID: info.Name(), Created: info.ModTime()}
+	item = Item{Kind: kind, ID: info.Name(), Created: info.ModTime(), Used: e.lastUsed()}
 	for _, record := range records {
 		if record.Digest.Hex == item.ID {
 			item.Names = append(item.Names, record.Name)
 		}
 	}
 	slices.Sort(item.Names)
+	item.Names = slices.Compact(item.Names)
 	item.Current = slices.Contains(item.Names, Default) ||
 		strings.HasPrefix(item.ID, AgentVersion+"-") || strings.HasPrefix(item.ID, recipeDigest+"-")
+	return item, true
+}
 
+// measure returns the item with its size, and after it one for the roots that were derived from it, if any.
+func measure(item Item, e entry, roots []entry) []Item {
 	counted := inodes{}
-	if kind != rootfsKind {
+	if item.Kind != rootfsKind {
 		item.Size = counted.add(e.dir)
 		return []Item{item}
 	}
 	item.Size = counted.add(e.path(rootfsDir))
 	derived := Item{Kind: derivedKind, ID: item.ID, Names: item.Names, Created: item.Created}
-	for _, d := range e.derived() {
+	for _, d := range roots {
 		derived.Size += counted.add(d.dir)
+		if used := d.lastUsed(); used.After(derived.Used) {
+			derived.Used = used
+		}
 	}
 	if derived.Size == 0 {
 		return []Item{item}
@@ -180,7 +222,7 @@ func nameRecords() (map[string]nameRecord, error) {
 func forgetNames(records map[string]nameRecord, removed []Item) error {
 	var errs []error
 	for path, record := range records {
-		if slices.ContainsFunc(removed, func(item Item) bool { return item.Kind == rootfsKind && item.ID == record.Digest.Hex }) {
+		if slices.ContainsFunc(removed, func(item Item) bool { return item.Kind != derivedKind && item.ID == record.Digest.Hex }) {
 			errs = append(errs, os.RemoveAll(path))
 		}
 	}

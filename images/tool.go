@@ -27,11 +27,14 @@ func tool(ctx context.Context, name string, args ...string) *exec.Cmd {
 	return cmd
 }
 
-// runTool passes each line of cmd's stderr to watch, and puts the last ones in
-// its error.
+// runTool passes each line of cmd's output to watch, and puts the last ones in
+// its error. A Stdout that is set keeps its lines.
 func runTool(ctx context.Context, cmd *exec.Cmd, watch func(line string)) error {
 	reader, writer := io.Pipe()
 	cmd.Stderr = writer
+	if cmd.Stdout == nil {
+		cmd.Stdout = writer
+	}
 	done := make(chan error, 1)
 	go func() {
 		done <- cmd.Run()

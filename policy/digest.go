@@ -19,7 +19,9 @@ func (p *Policy) Digest() string {
 	q.Version = 0
 	if p.File != "" {
 		dir := filepath.Dir(p.File) + string(filepath.Separator)
-		q.Image = strings.Replace(q.Image, rootfsPrefix+dir, rootfsPrefix, 1)
+		if kind, path, ok := imagePath(q.Image); ok {
+			q.Image = kind + strings.TrimPrefix(path, dir)
+		}
 		q.Agent.OutputSchema = strings.TrimPrefix(q.Agent.OutputSchema, dir)
 	}
 	hash := sha256.New()

@@ -3,17 +3,13 @@ package policy
 import (
 	"errors"
 	"path/filepath"
-	"strings"
 
 	"github.com/docker/go-units"
 
 	"github.com/sandboxrun/sandboxrun/internal/text/yamlfile"
 )
 
-const (
-	maxFileSize  = units.MiB
-	rootfsPrefix = "rootfs:"
-)
+const maxFileSize = units.MiB
 
 // Load reads and validates a policy file, and makes the file names in it
 // absolute. Each mistake is an *Error; several are joined by errors.Join.
@@ -31,8 +27,8 @@ func Load(path string) (*Policy, error) {
 		return nil, fileError(path, problems...)
 	}
 	p.File = file
-	if root, ok := strings.CutPrefix(p.Image, rootfsPrefix); ok {
-		p.Image = rootfsPrefix + p.beside(root)
+	if kind, name, ok := imagePath(p.Image); ok {
+		p.Image = kind + p.beside(name)
 	}
 	p.Agent.OutputSchema = p.beside(p.Agent.OutputSchema)
 	return p, nil

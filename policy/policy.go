@@ -16,7 +16,8 @@ import (
 type Policy struct {
 	// Version is the format's version: 1, or 0 if the file does not say.
 	Version int `yaml:"version"`
-	// Image is an image reference, or "rootfs:" and a directory or tar file.
+	// Image is an image reference, "rootfs:" and a directory or tar file,
+	// or "dockerfile:" or "devcontainer:" and a file that Docker is to build.
 	Image string `yaml:"image"`
 	// Packages holds "name" and "name=version", from conda-forge. They go on top of the image.
 	Packages    []string           `yaml:"packages"`

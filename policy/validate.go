@@ -42,9 +42,7 @@ func (p *Policy) problems() []yamlfile.Problem {
 	if p.Version < 0 || p.Version > 1 {
 		v.fail("version", "write 1, or upgrade sandboxrun", "%d is not a version that this sandboxrun reads", p.Version)
 	}
-	if p.Image == rootfsPrefix || !strings.HasPrefix(p.Image, rootfsPrefix) && strings.ContainsAny(p.Image, " \t\n") {
-		v.fail("image", "write NAME:TAG or rootfs:PATH", "%q names no image", p.Image)
-	}
+	v.image()
 	v.packages()
 	v.limits()
 	v.env()

@@ -4,6 +4,7 @@ import (
 	"context"
 	"io"
 
+	"github.com/sandboxrun/sandboxrun/images"
 	"github.com/sandboxrun/sandboxrun/internal/disk/layer"
 	"github.com/sandboxrun/sandboxrun/internal/wall"
 	"github.com/sandboxrun/sandboxrun/internal/wall/evidence"
@@ -38,6 +39,8 @@ type Host struct {
 // Spec is the container that an engine must make. It cannot ask for privilege.
 type Spec struct {
 	Image string
+	// Build, if set, makes the image where it is missing.
+	Build *images.Build
 	// Layers go on top of the image, in order.
 	Layers []layer.Layer
 	// Args starts PID 1.

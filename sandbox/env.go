@@ -10,14 +10,6 @@ import (
 	"github.com/sandboxrun/sandboxrun/internal/wall"
 )
 
-// fromImage lists the variables of an image that reach the sandbox: those that
-// say where its tools are. Any other could change how the CLI behaves, or
-// point a cache at the read-only root.
-var fromImage = []string{
-	"PATH", "LANG", "LC_ALL", "GOROOT", "GOTOOLCHAIN", "JAVA_HOME", "MAVEN_HOME", "GRADLE_HOME", "RUSTUP_HOME",
-	"DOTNET_ROOT", "VIRTUAL_ENV", "PYENV_ROOT", "CONDA_PREFIX", "PLAYWRIGHT_BROWSERS_PATH",
-}
-
 // environment returns the variables of every process in the sandbox.
 func (v *Verified) environment(ctx context.Context, engine Engine, image []string) ([]string, error) {
 	env := []string{
@@ -30,19 +22,8 @@ func (v *Verified) environment(ctx context.Context, engine Engine, image []strin
 		// File sharing may show root as the workdir's owner, and git would then refuse to work in it.
 		env = append(env, "GIT_CONFIG_PARAMETERS='safe.directory=*'")
 	}
-	for _, variable := range image {
-		if name, value, _ := strings.Cut(variable, "="); value != "" && slices.Contains(fromImage, name) {
-			env = append(env, variable)
-		}
-	}
-	packagesPath := ""
-	for _, variable := range v.root.packagesEnv {
-		if value, isPath := strings.CutPrefix(variable, "PATH="); isPath {
-			packagesPath = value
-		} else {
-			env = append(env, variable)
-		}
-	}
+	fromRoot, packagesPath := v.rootVariables(image)
+	env = append(env, fromRoot...)
 	env = append(env, v.workspace.Env()...)
 	asked := v.options.Policy.Env
 	for _, name := range asked.Pass {

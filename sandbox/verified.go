@@ -133,7 +133,7 @@ func (v *Verified) close() (Outcome, error) {
 	done, err := v.workspace.Finish(context.Background())
 	outcome.Changed = done.Changed
 	outcome.Violations = done.Violations
-	outcome.Warnings = done.Warnings
+	outcome.Warnings = append(done.Warnings, v.root.warnings(done.Changed)...)
 	if errors.Is(removeErr, ErrViolation) {
 		outcome.Violations = append(outcome.Violations, removeErr.Error())
 		return outcome, err

@@ -21,7 +21,7 @@ func (v *Verified) prepareWorkdir(ctx context.Context, engine Engine) (_ wall.Wo
 	canary.Unmark(o.Workdir)
 	v.workspace, err = workspace.Prepare(ctx, workspace.Options{
 		Dir: o.Workdir, RunDir: o.RunDir, Policy: o.Policy, Base: o.Internal.Base, Seed: o.Internal.Seed,
-		Protect: o.Internal.Protect, Hide: o.Internal.Hide,
+		Protect: o.Internal.Protect, Hide: o.Internal.Hide, ImageFiles: v.root.own.Files,
 		Sweep: func() error { return engine.Sweep(ctx) },
 	})
 	if err != nil {

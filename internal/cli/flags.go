@@ -43,7 +43,7 @@ func (f *sandboxFlags) addShared() {
 	f.add("sign-key", "string", "sign the records with the PEM private key in `FILE`")
 	f.add("engine", "string", "`docker|oci` (default: docker if a daemon answers)")
 	f.add("runtime", "string", "runc, crun or runsc, by `NAME|PATH`")
-	f.add("image", "string", "the image's `REF`, or rootfs:PATH for a directory or tar")
+	f.add("image", "string", "the image's `REF`, or rootfs:, dockerfile: or devcontainer: and a path")
 	f.add("package", "stringArray", "add a package of conda-forge, as `NAME[=VERSION]`")
 	f.add("deny", "stringArray", "add a deny `RULE`, such as 'Edit(tests/**)'")
 	f.add("allow-host", "stringArray", "let the sandbox reach `HOST[:PORT]`")

@@ -24,7 +24,7 @@ func imageListCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:     "list [flags]",
 		Aliases: []string{"ls"},
-		Short:   "List the images and CLIs that sandboxrun has cached",
+		Short:   "List the images, packages and CLIs that sandboxrun has cached",
 		Args:    cobra.NoArgs,
 	}
 	onCaches(cmd, "nothing is cached", images.List,
@@ -40,10 +40,16 @@ func imagePruneCommand() *cobra.Command {
 stay, and so do an image that a sandbox is using and the images that Docker pulled.`,
 		Args: cobra.NoArgs,
 	}
-	all := cmd.Flags().Bool("all", false, "remove the default image and the pinned CLI too")
-	onCaches(cmd, "nothing was removed", func() ([]images.Item, error) { return images.Prune(*all) },
+	var selection images.Selection
+	cmd.Flags().BoolVar(&selection.All, "all", false, "remove the default image and the pinned CLI too")
+	cmd.Flags().Func("older-than", "keep what a run has used within this `DURATION`, such as 7d", func(s string) (err error) {
+		selection.OlderThan, err = text.ParseAge(s)
+		return err
+	})
+	cmd.Flags().BoolVar(&selection.DryRun, "dry-run", false, "list what would be removed, and remove nothing")
+	onCaches(cmd, "nothing was removed", func() ([]images.Item, error) { return images.PruneSelected(selection) },
 		func(ctx context.Context, daemon *docker.Engine) ([]images.Item, error) {
-			return daemon.Prune(ctx, *all)
+			return daemon.PruneSelected(ctx, selection)
 		})
 	return cmd
 }
@@ -96,7 +102,7 @@ func printItemsAsJSON(items []images.Item) error {
 
 func printItems(items []images.Item) error {
 	table := tabwriter.NewWriter(os.Stdout, 0, 0, 2, ' ', 0)
-	fmt.Fprintln(table, "KIND\tID\tSIZE\tAGE\tNAMES")
+	fmt.Fprintln(table, "KIND\tID\tSIZE\tAGE\tUNUSED FOR\tNAMES")
 	for _, item := range items {
 		id := item.ID
 		if !strings.Contains(id, "-") {
@@ -104,8 +110,9 @@ func printItems(items []images.Item) error {
 		}
 		size := units.BytesSize(float64(item.Size))
 		age := units.HumanDuration(time.Since(item.Created))
+		unused := units.HumanDuration(time.Since(item.Used))
 		names := strings.Join(item.Names, ", ")
-		fmt.Fprintf(table, "%s\t%s\t%s\t%s\t%s\n", item.Kind, text.Line(id), size, age, text.Line(names))
+		fmt.Fprintf(table, "%s\t%s\t%s\t%s\t%s\t%s\n", item.Kind, text.Line(id), size, age, unused, text.Line(names))
 	}
 	return table.Flush()
 }

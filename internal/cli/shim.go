@@ -110,12 +110,12 @@ func shimScript(flags *sandboxFlags) ([]byte, error) {
 // anchored makes a flag's path absolute: the shim runs in the workdir, which
 // must not get to supply the policy.
 func anchored(flag, value string) (string, error) {
-	root, isRoot := strings.CutPrefix(value, "rootfs:")
+	kind, path, hasKind := strings.Cut(value, ":")
 	switch {
 	case value == "":
-	case flag == "image" && isRoot:
-		root, err := filepath.Abs(root)
-		return "rootfs:" + root, err
+	case flag == "image" && hasKind && slices.Contains([]string{"rootfs", "dockerfile", "devcontainer"}, kind):
+		path, err := filepath.Abs(path)
+		return kind + ":" + path, err
 	case slices.Contains([]string{"policy", "floor", "sign-key", "workdir", "out", "agent-binary"}, flag),
 		flag == "runtime" && strings.Contains(value, "/"):
 		return filepath.Abs(value)

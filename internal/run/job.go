@@ -204,6 +204,7 @@ func (j *Job) conclude(ctx context.Context, workErr error) {
 	case outcome.OOMKills > 0:
 		r.Warnings = append(r.Warnings, fmt.Sprintf("the kernel killed %d process(es): %s", outcome.OOMKills, j.memoryLimit()))
 	}
+	j.hintAtDroppedVariables()
 	j.fault(closeErr)
 }
 

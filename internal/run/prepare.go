@@ -112,6 +112,9 @@ func Prepare(ctx context.Context, r Request) (Config, error) {
 		lint.BeforeRun(ctx, p, c.Options.Workdir, r.Use, warn),
 		workspace.CheckResultsDir(c.Options.Workdir, c.Out),
 	)
+	if err == nil && !r.Rehearsal {
+		err = c.readOwnImage(ctx, warn)
+	}
 	for _, warning := range warnings {
 		c.Options.Progress("warning: " + warning)
 	}

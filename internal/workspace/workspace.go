@@ -45,8 +45,10 @@ type Options struct {
 	// Protect holds programs of the host that are to be read-only if they lie in the workdir.
 	Protect []string
 	// Hide holds keys of the host, by absolute path, that are to be hidden if they lie in the workdir.
-	Hide   []string
-	Policy *policy.Policy
+	Hide []string
+	// ImageFiles are protected too: the image is built from them, outside the sandbox.
+	ImageFiles []string
+	Policy     *policy.Policy
 	// Base, if set, is copied in place of Dir.
 	Base *Base
 	// Seed is a patch that is applied to the copy first, and counts as this run's change.
@@ -123,6 +125,10 @@ func (w *Workspace) prepare(ctx context.Context, o Options) (err error) {
 	w.Birth = birthOf(w.Dir)
 	for _, path := range o.Protect {
 		rule := guard.Rule{Name: "the built-in protection of sandboxrun and its shim", Builtin: true}
+		w.Spec.Rules = append(w.Spec.Rules, s.locate(rule, path)...)
+	}
+	for _, path := range o.ImageFiles {
+		rule := guard.Rule{Name: "the built-in protection of what the image is built from", Builtin: true}
 		w.Spec.Rules = append(w.Spec.Rules, s.locate(rule, path)...)
 	}
 	if w.plan, err = guard.NewPlan(w.Spec, s.tree); err == nil && o.Base == nil {

@@ -27,10 +27,12 @@ type baseImage struct {
 }
 
 // findImage returns the image, which it first builds, imports or pulls if need be.
-func (e *Engine) findImage(ctx context.Context, ref string, progress func(string)) (*baseImage, error) {
+func (e *Engine) findImage(ctx context.Context, ref string, own *images.Build, progress func(string)) (*baseImage, error) {
 	tag := ref
 	get := func() error { return e.pull(ctx, ref, progress) }
-	if ref == images.Default {
+	if own != nil {
+		get = func() error { return own.Run(ctx, progress) }
+	} else if ref == images.Default {
 		get = func() error { return e.buildDefault(ctx, progress) }
 	} else if path, isRootfs := strings.CutPrefix(ref, "rootfs:"); isRootfs {
 		source, err := tarball.Locate(path)
@@ -40,6 +42,7 @@ func (e *Engine) findImage(ctx context.Context, ref string, progress func(string
 		tag = cacheRepository + ":rootfs-" + source.Stamp
 		get = func() error { return e.importRootfs(ctx, path, tag, progress) }
 	}
+	markUsed(tag)
 	found, err := e.client.ImageInspect(ctx, tag)
 	if cerrdefs.IsNotFound(err) {
 		if err = e.once(ctx, tag, get); err == nil {

@@ -4,7 +4,6 @@ import (
 	"context"
 	"crypto/sha256"
 	"fmt"
-	"path/filepath"
 
 	cerrdefs "github.com/containerd/errdefs"
 	"github.com/docker/docker/api/types/container"
@@ -65,11 +64,11 @@ func (e *Engine) addLayers(
 // once makes the image with this tag unless it exists. Runs that need it at the
 // same time wait for the first.
 func (e *Engine) once(ctx context.Context, tag string, build func() error) error {
-	locks, err := disk.CacheDir("locks")
+	path, err := lockPath(tag)
 	if err != nil {
 		return err
 	}
-	lock, err := disk.WaitLock(ctx, filepath.Join(locks, fmt.Sprintf("docker-%.8x", sha256.Sum256([]byte(tag)))), nil)
+	lock, err := disk.WaitLock(ctx, path, nil)
 	if err != nil {
 		return err
 	}

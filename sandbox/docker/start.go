@@ -21,7 +21,7 @@ func (e *Engine) Start(ctx context.Context, spec *sandbox.Spec) (sandbox.Contain
 	if _, err := e.Host(ctx); err != nil {
 		return nil, err
 	}
-	image, err := e.findImage(ctx, spec.Image, spec.Progress)
+	image, err := e.findImage(ctx, spec.Image, spec.Build, spec.Progress)
 	if err != nil {
 		return nil, err
 	}
@@ -87,6 +87,7 @@ func (e *Engine) createWithLayers(
 	if err != nil {
 		return created, err
 	}
+	markUsed(tags...)
 	r.config.Image = tags[len(tags)-1]
 	created, err = e.create(ctx, r)
 	if cerrdefs.IsNotFound(err) {

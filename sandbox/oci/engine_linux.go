@@ -9,7 +9,6 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/sandboxrun/sandboxrun/images"
 	"github.com/sandboxrun/sandboxrun/sandbox"
 )
 
@@ -72,7 +71,7 @@ func (e *Engine) Start(ctx context.Context, spec *sandbox.Spec) (sandbox.Contain
 	if m.subordinate != nil && spec.UID != os.Geteuid() {
 		return nil, fmt.Errorf("user %d owns the workdir, and only root can run a sandbox as another user: use --copy", spec.UID)
 	}
-	image, err := images.Open(ctx, spec.Image, spec.Progress)
+	image, err := openImage(ctx, spec)
 	if err != nil {
 		return nil, err
 	}

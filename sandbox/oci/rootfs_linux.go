@@ -7,6 +7,7 @@ import (
 	"github.com/sandboxrun/sandboxrun/images"
 	"github.com/sandboxrun/sandboxrun/internal/disk/layer"
 	"github.com/sandboxrun/sandboxrun/internal/wall/evidence"
+	"github.com/sandboxrun/sandboxrun/sandbox"
 )
 
 // systemFiles are what a daemon would supply. With every mount point in place,
@@ -19,6 +20,13 @@ var systemFiles = layer.Layer{
 	{Path: "/etc/hostname", Mode: 0o644, Data: []byte(evidence.Hostname + "\n")},
 	{Path: "/etc/hosts", Mode: 0o644, Data: []byte("127.0.0.1 localhost " + evidence.Hostname + "\n::1 localhost\n")},
 	{Path: "/etc/resolv.conf", Mode: 0o644, Data: []byte("nameserver 127.0.0.1\n")},
+}
+
+func openImage(ctx context.Context, spec *sandbox.Spec) (*images.Image, error) {
+	if spec.Build != nil {
+		return spec.Build.Open(ctx, spec.Progress)
+	}
+	return images.Open(ctx, spec.Image, spec.Progress)
 }
 
 // rootfs returns the image with the layers on top. An overlay mount would need

@@ -35,6 +35,7 @@ func rehearsalRunner(config Config) rehearsal.Runner {
 		if err != nil {
 			return nil, err
 		}
+		prepared.Options.Internal.Image = config.Options.Internal.Image
 		j, err := Host(ctx, Config{
 			Config: prepared, Binary: config.Binary, Rehearsed: true, Mode: r.Policy.Agent.Mode,
 			Approver: func(context.Context, hooks.Request) hooks.Answer { return hooks.Answer{Reason: "This is a rehearsal."} },

@@ -115,6 +115,7 @@ func (test test) run(ctx context.Context, engine sandbox.Engine, options sandbox
 	if err := errors.Join(os.Mkdir(throwAway.Workdir, 0o700), os.Mkdir(throwAway.RunDir, 0o700)); err != nil {
 		return trial{err: err}
 	}
+	throwAway.Internal.Image = options.Internal.Image
 	// A copy needs nothing of the engine's view of this machine.
 	throwAway.Policy.Workdir.Copy = true
 	box, err := sandbox.Start(ctx, engine, throwAway)

@@ -7,6 +7,7 @@ import (
 
 	"github.com/sandboxrun/sandboxrun/internal/record"
 	"github.com/sandboxrun/sandboxrun/internal/workspace"
+	"github.com/sandboxrun/sandboxrun/internal/workspace/ownimage"
 )
 
 // Options go with sandbox.Options.
@@ -20,6 +21,8 @@ type Options struct {
 	RunsServices bool
 	// Secrets are the credentials of the model or its cloud, which a probe shows to be absent.
 	Secrets []string
+	// Image, if set, is the policy's Dockerfile or dev container, as it was read once for several starts.
+	Image *ownimage.Image
 	// Audit, if set, gets each event at the sandbox's wall.
 	Audit func(record.Event)
 	// Held, if set, tells for how long in all rate limits have held the run up.
