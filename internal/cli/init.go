@@ -20,8 +20,9 @@ func initCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "init [flags] [FILE]",
 		Short: "Write a starter policy that fits the project",
-		Long: `Write a short policy for the project in the workdir: its image, how to install its
-dependencies, its tests as the gate, and rules for its secrets and tests.
+		Long: `Write a policy for the project in the workdir: its toolchain, a cached set-up that reads
+from this machine's registries, its tests as a fresh gate, and rules for its secrets
+and tests. It knows npm, pnpm, Yarn, Go, pip, uv, Poetry, Cargo, Maven and Gradle.
 
 FILE defaults to sandboxrun.yaml in the workdir, and - is stdout. An existing file
 is never overwritten. A policy counts only when it is given with --policy.`,
@@ -35,16 +36,23 @@ is never overwritten. A policy counts only when it is given with --policy.`,
 			if len(args) == 1 {
 				file = args[0]
 			}
-			text := starter.Policy(os.DirFS(dir), starter.Registries(cmd.Context()))
+			written := starter.For(dir, starter.ThisMachine(cmd.Context()))
 			if file == "-" {
-				_, err = fmt.Fprint(cmd.OutOrStdout(), text)
+				_, err = fmt.Fprint(cmd.OutOrStdout(), written.Text)
+			} else {
+				err = createFile(file, written.Text)
+			}
+			if err != nil {
 				return err
 			}
-			if err := createFile(file, text); err != nil {
-				return err
+			for _, note := range written.Notes {
+				say(note)
 			}
-			say(fmt.Sprintf("wrote %s. Read it, then try:\n  sandboxrun check -C %[2]s %[1]s\n"+
-				"  sandboxrun run -C %[2]s --policy %[1]s \"Make the tests pass\"", asTyped(file), asTyped(workdir)))
+			if file != "-" {
+				up, _ := filepath.Rel(dir, written.Workdir) // Both are absolute.
+				say(fmt.Sprintf("wrote %s. Read it, then try:\n  sandboxrun check -C %[2]s %[1]s\n"+
+					"  sandboxrun run -C %[2]s --policy %[1]s \"Make the tests pass\"", asTyped(file), asTyped(filepath.Join(workdir, up))))
+			}
 			return nil
 		},
 	}

@@ -1,199 +1,182 @@
-// Package starter writes a first policy for a project, from the files at its top.
+// Package starter writes a first policy for a project, from the project's files
+// and from the settings of this machine's package managers.
 package starter
 
 import (
 	_ "embed"
-	"io/fs"
+	"fmt"
 	"path"
-	"regexp"
 	"slices"
 	"strings"
 	"text/template"
+
+	"go.yaml.in/yaml/v4"
+	"mvdan.cc/sh/v3/syntax"
+
+	"github.com/sandboxrun/sandboxrun/internal/rules/pathrule"
+	"github.com/sandboxrun/sandboxrun/internal/text"
+	"github.com/sandboxrun/sandboxrun/sandbox"
 )
 
 //go:embed policy.yaml.tmpl
 var source string
 
-var policyTemplate = template.Must(template.New("policy").Parse(source))
-
-// project is what the template needs. Whatever it takes from the project's files
-// has passed a pattern, so a file's name or content cannot write a rule.
-type project struct {
-	Image, Setup, Gate string
-	// Tool is the package manager that Setup runs, and Hosts are its registries.
-	Tool         string
-	Hosts        []string
-	Secrets      []string
-	Tests        []string
-	Instructions []string
+// A Starter is a first policy.
+type Starter struct {
+	Text string
+	// Workdir is the one to run it in: the project's directory, or the root of its monorepo.
+	Workdir string
+	// Notes say what the user must still do or decide. Text has them too, as comments.
+	Notes []string
 }
 
-// Policy returns the text of a policy. registries gives a package manager's hosts, or none if they are not known.
-func Policy(files fs.FS, registries func(tool string) []string) string {
-	p := detect(tree{files})
-	if p.Setup != "" {
-		p.Hosts = registries(p.Tool)
-	}
-	var text strings.Builder
-	if err := policyTemplate.Execute(&text, p); err != nil {
-		panic(err) // The template and its data are ours.
-	}
-	return text.String()
+// plan is a policy in the making. What it takes from the project's files has passed
+// a pattern or is quoted, so that they can write no key of their own.
+type plan struct {
+	machine Machine
+	// project is the directory that was asked for, and root that of its monorepo, or the same.
+	project, root tree
+
+	Cwd           string
+	Packages      []string
+	Env, SetupEnv map[string]string
+	// Setup holds the lines of a script.
+	Setup, Cache []string
+	// Hosts come from the machine's settings. ProjectHosts come from the project's, and are only comments.
+	Hosts, ProjectHosts, Ranges []string
+	Services                    map[string]service
+	Gate                        string
+	Secrets, Tests              []string
+	Instructions                []string
+	Notes                       []string
 }
 
-// tree is the project's files, with the questions that detect asks of them.
-type tree struct{ fs.FS }
-
-// existing returns those of the names that exist.
-func (t tree) existing(names ...string) []string {
-	return slices.DeleteFunc(names, func(name string) bool {
-		_, err := fs.Stat(t, name)
-		return err != nil
-	})
-}
-
-func (t tree) glob(patterns ...string) (names []string) {
-	for _, pattern := range patterns {
-		found, _ := fs.Glob(t, pattern)
-		names = append(names, found...)
-	}
-	return names
-}
-
-func (t tree) has(patterns ...string) bool { return len(t.glob(patterns...)) > 0 }
-
-// find returns the last group of the pattern's first match in any of the files, or "".
-func (t tree) find(pattern string, names ...string) string {
-	for _, name := range names {
-		if info, err := fs.Stat(t, name); err != nil || !info.Mode().IsRegular() {
-			continue
-		}
-		data, _ := fs.ReadFile(t, name)
-		if match := regexp.MustCompile(pattern).FindSubmatch(data); match != nil {
-			return string(match[len(match)-1])
-		}
-	}
-	return ""
-}
-
-func detect(t tree) project {
-	var p project
-	switch {
-	case t.has("go.mod"):
-		p = goProject(t)
-	case t.has("package.json"):
-		p = nodeProject(t)
-	case t.has("Cargo.toml"):
-		p = project{
-			Image: "rust:1",
-			Tool:  "cargo",
-			Setup: "CARGO_HOME=~/.cargo cargo fetch",
-			Gate:  "CARGO_HOME=~/.cargo cargo test --offline",
-		}
-	case t.has("pyproject.toml", "setup.py", "requirements.txt", "*.py", "tests/*.py", "test/*.py"):
-		p = pythonProject(t)
-	}
-	if p.Gate == "" && t.find(`(?m)^test\s*:`, "Makefile") != "" {
+// For returns a policy for the project in dir, an absolute path.
+func For(dir string, machine Machine) Starter {
+	p := planTool(tree(dir), machine)
+	if p.Gate == "" && p.project.find(`(?m)^test\s*:`, "Makefile") != "" {
 		p.Gate = "make test"
 	}
-	for _, dir := range t.existing("tests", "test", "spec", "__tests__") {
+	if p.Gate != "" {
+		p.addServices()
+	}
+	p.addRules()
+	p.mentionImages()
+	if p.Cwd != "" {
+		p.note("This is %s of a monorepo, so the workdir must be its root: run with -C %s.", p.Cwd, shellWord(p.project.pathTo(p.root)))
+	}
+	var out strings.Builder
+	policy := template.Must(template.New("policy").Funcs(template.FuncMap{"yaml": scalar, "list": list}).Parse(source))
+	if err := policy.Execute(&out, p); err != nil {
+		panic(err) // The template and its data's type are ours.
+	}
+	return Starter{Text: out.String(), Workdir: string(p.root), Notes: p.Notes}
+}
+
+func newPlan(project, root tree, machine Machine) *plan {
+	p := &plan{
+		machine: machine, project: project, root: root,
+		Env: map[string]string{}, SetupEnv: map[string]string{}, Services: map[string]service{},
+	}
+	if root != project {
+		p.Cwd = root.pathTo(project)
+	}
+	return p
+}
+
+func (p *plan) add(packages ...string) { p.Packages = appendNew(p.Packages, packages...) }
+
+func (p *plan) run(lines ...string) { p.Setup = append(p.Setup, lines...) }
+
+// runAtRoot moves the rest of the set-up to the monorepo's root.
+func (p *plan) runAtRoot() {
+	if p.Cwd != "" {
+		p.run("cd " + pathrule.Workdir)
+	}
+}
+
+// onPath puts a directory of the sandbox's HOME before all other programs.
+func (p *plan) onPath(dir string) {
+	p.Env["PATH"] = path.Join(sandbox.Home, dir) + ":/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
+}
+
+func (p *plan) note(format string, args ...any) {
+	p.Notes = appendNew(p.Notes, text.Line(fmt.Sprintf(format, args...)))
+}
+
+// find searches the project's files of these names, then those of its monorepo's root.
+func (p *plan) find(pattern string, names ...string) string {
+	if found := p.project.find(pattern, names...); found != "" {
+		return found
+	}
+	return p.root.find(pattern, names...)
+}
+
+func (p *plan) addRules() {
+	for _, dir := range p.project.glob("tests", "test", "spec", "__tests__") {
 		p.Tests = append(p.Tests, dir+"/**")
 	}
-	p.Secrets = append([]string{".env"}, t.existing(".env.local", ".env.development", ".env.production")...)
-	p.Instructions = t.existing("CLAUDE.md", "AGENTS.md")
-	return p
+	secrets := []string{".env.local", ".env.development", ".env.production"}
+	p.Secrets = appendNew([]string{".env"}, slices.Concat(p.project.glob(secrets...), p.root.glob(secrets...))...)
+	p.Instructions = p.root.glob("CLAUDE.md", "AGENTS.md")
 }
 
-func goProject(t tree) project {
-	p := project{Image: "golang:1", Gate: "go test ./...", Tests: []string{"*_test.go"}}
-	if version := t.find(`(?m)^go (1\.\d+)`, "go.mod"); version != "" {
-		p.Image = "golang:" + version
+// protect makes the project's files that match a pattern read-only.
+func (p *plan) protect(pattern string) {
+	if !strings.ContainsAny(p.Cwd, `*?[]{}()\`) {
+		p.Tests = append(p.Tests, "/"+path.Join(p.Cwd, pattern))
 	}
-	if t.has("go.sum") && !t.has("vendor") {
-		p.Tool = "go"
-		p.Setup = "go mod download"
-	}
-	return p
 }
 
-func nodeProject(t tree) project {
-	p := project{Image: "node:lts", Tool: "npm"}
-	if version := t.find(`^v?(\d+)`, ".nvmrc", ".node-version"); version != "" {
-		p.Image = "node:" + version
-	}
-	switch {
-	case t.has("pnpm-lock.yaml"):
-		p.Setup = "npx --yes pnpm install --frozen-lockfile"
-	case t.has("yarn.lock"):
-		p.Setup = "yarn install --frozen-lockfile"
-	case t.has("package-lock.json"):
-		p.Setup = "npm ci"
-	case t.find(`"(devD|d)ependencies"`, "package.json") != "":
-		p.Setup = "npm install --no-package-lock"
-	}
-	script := t.find(`"test"\s*:\s*"(.+)"`, "package.json")
-	if script != "" && !strings.Contains(script, "no test specified") {
-		p.Gate = "npm test"
-	}
-	for _, pattern := range []string{"*.test.*", "*.spec.*"} {
-		if t.has("src/"+pattern, "src/*/"+pattern) {
-			p.Tests = append(p.Tests, "/src/**/"+pattern)
+func (p *plan) mentionImages() {
+	for _, dir := range appendNew([]tree{p.project}, p.root) {
+		name := func(file string) string { return path.Join(p.project.pathTo(dir), file) }
+		for _, file := range dir.glob("Dockerfile", "Containerfile") {
+			p.note("To use %[1]s as the image, add `image: dockerfile:%[1]s`. Docker builds it outside the sandbox.", name(file))
+		}
+		for _, file := range dir.glob(".devcontainer/devcontainer.json", ".devcontainer.json") {
+			p.note("To use the dev container as the image, add `image: devcontainer:%s`. Docker builds it outside the sandbox.", name(file))
+		}
+		for _, file := range dir.glob(composeFiles...) {
+			p.note("%s is not run. Each server that the tests need belongs under `packages` and `services`.", name(file))
 		}
 	}
-	return p
 }
 
-func pythonProject(t tree) project {
-	var install []string
-	for _, file := range t.existing("requirements.txt", "requirements-dev.txt") {
-		install = append(install, "-r "+file)
-	}
-	if t.find(`(?m)^dependencies\s*=\s*\[\s*(#.*\s*)*["']|install_requires`, "pyproject.toml", "setup.py") != "" {
-		install = append(install, "-e .")
-	}
-	runner := pythonRunner(t)
-	if runner == "pytest" {
-		install = append(install, runner)
-	}
-	p := project{Tool: "pip"}
-	for _, pattern := range []string{"test_*.py", "*_test.py"} {
-		if t.has(pattern) {
-			p.Tests = append(p.Tests, "/"+pattern)
+func appendNew[T comparable](list []T, items ...T) []T {
+	for _, item := range items {
+		if !slices.Contains(list, item) {
+			list = append(list, item)
 		}
 	}
-	python := "python3"
-	if len(install) > 0 {
-		python = "~/venv/bin/python"
-		p.Setup = "python3 -m venv ~/venv && " + python + " -m pip install " + strings.Join(install, " ")
-	}
-	if runner != "" {
-		p.Gate = python + " -m " + runner
-	}
-	return p
+	return list
 }
 
-// pythonRunner picks unittest only where that finds every test. It passes over a
-// plain test function, and a gate that runs no test passes every run.
-func pythonRunner(t tree) string {
-	if t.has("pytest.ini", "conftest.py", "tests/conftest.py") ||
-		t.find(`pytest`, "pyproject.toml", "setup.cfg", "tox.ini", "requirements.txt", "requirements-dev.txt") != "" {
-		return "pytest"
+// scalar spells text as YAML on one line, for a place outside brackets.
+func scalar(s string) string {
+	var read map[string]any
+	if yaml.Unmarshal([]byte("key: "+s), &read) == nil && read["key"] == s && s == text.Line(s) {
+		return s
 	}
-	for _, dir := range []string{"tests/", "test/", ""} {
-		files := t.glob(dir + "test*.py")
-		missed := t.glob(dir + "*_test.py")
-		if dir != "" {
-			missed = append(missed, t.glob(dir+"*/test*.py")...)
-		}
-		const pytestStyle = `(?m)^(?:(?:async )?def test|class Test\w*:|(?:import|from) pytest)`
-		switch {
-		case len(missed) > 0 || t.find(pytestStyle, files...) != "":
-			return "pytest"
-		case len(files) > 0 && dir != "":
-			return "unittest discover -s " + path.Clean(dir)
-		case len(files) > 0:
-			return "unittest"
+	return fmt.Sprintf("%q", s)
+}
+
+// list spells a list as YAML on one line.
+func list(items []string) string {
+	spelled := make([]string, len(items))
+	for i, item := range items {
+		if spelled[i] = scalar(item); strings.ContainsAny(item, ",[]{}?:") {
+			spelled[i] = fmt.Sprintf("%q", item)
 		}
 	}
-	return ""
+	return "[" + strings.Join(spelled, ", ") + "]"
+}
+
+// shellWord quotes one word for bash, on one line.
+func shellWord(word string) string {
+	quoted, err := syntax.Quote(word, syntax.LangBash)
+	if err != nil {
+		return "''" // It holds a NUL.
+	}
+	return quoted
 }
