@@ -1,7 +1,6 @@
 package images
 
 import (
-	"bufio"
 	"bytes"
 	"cmp"
 	"context"
@@ -10,6 +9,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"io/fs"
 	"net/http"
 	"os"
 	"os/exec"
@@ -17,10 +17,10 @@ import (
 	"runtime"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/docker/go-units"
 
-	"github.com/sandboxrun/sandboxrun/internal/disk/tarball"
 	"github.com/sandboxrun/sandboxrun/internal/text"
 	"github.com/sandboxrun/sandboxrun/policy"
 )
@@ -31,6 +31,7 @@ const (
 	micromambaKind     = "micromamba"
 	micromambaVersion  = "2.9.0-0"
 	micromambaReleases = "https://github.com/mamba-org/micromamba-releases/releases/download/"
+	progressEvery      = 10 * time.Second
 	maxMicromambaSize  = 100 * units.MiB
 )
 
@@ -170,27 +171,33 @@ const mambaAdvice = "check that micromamba is " + micromambaVersion + " or later
 	" zlib` works; a mirror or a proxy goes in ~/.condarc"
 
 func (m *micromamba) install(ctx context.Context, solved solution, prefix string) error {
-	total := len(solved.list)
-	m.say.printf("installing %d packages, %s to download", total, units.HumanSize(float64(solved.download)))
-	cmd := m.create(ctx, prefix)
+	m.say.printf("installing %d packages, %s to download", len(solved.list), units.HumanSize(float64(solved.download)))
+	cmd := m.create(ctx, prefix, "--quiet")
 	for _, p := range solved.list {
 		cmd.Args = append(cmd.Args, p.Name+"=="+p.Version+"="+p.Build)
 	}
-	output := tarball.Stream(func(w io.Writer) error {
-		cmd.Stdout = w
-		return runTool(ctx, cmd, func(string) {})
-	})
-	defer output.Close()
-	lines := bufio.NewScanner(output)
-	for done := 0; lines.Scan(); {
-		if strings.HasPrefix(lines.Text(), "Linking ") {
-			if done++; done%20 == 0 {
-				m.say.printf("installed %d of %d packages", done, total)
+	began := time.Now()
+	done := make(chan error)
+	go func() { done <- runTool(ctx, cmd, func(string) {}) }()
+	for {
+		select {
+		case err := <-done:
+			if err != nil {
+				return fmt.Errorf("%w\n%s", err, mambaAdvice)
 			}
+			return nil
+		case <-time.After(progressEvery):
+			m.reportProgress(len(solved.list), prefix, began)
 		}
 	}
-	if err := lines.Err(); err != nil {
-		return fmt.Errorf("%w\n%s", err, mambaAdvice)
+}
+
+// reportProgress looks at the disk, since micromamba tells only a terminal how far it is.
+func (m *micromamba) reportProgress(total int, prefix string, began time.Time) {
+	elapsed := time.Since(began).Round(time.Second)
+	if installed, _ := fs.Glob(os.DirFS(prefix), "conda-meta/*.json"); len(installed) > 0 {
+		m.say.printf("installed %d of %d packages (%s)", len(installed), total, elapsed)
+	} else {
+		m.say.printf("still downloading and unpacking (%s)", elapsed)
 	}
-	return nil
 }

@@ -192,8 +192,27 @@ func makeReadable(dir string) error {
 	})
 }
 
-func declaredVariables(prefix fs.FS) (env []string, err error) {
+// toolDefaults make toolchains work as their usual builds do, and with no network.
+func toolDefaults(prefix fs.FS) map[string]string {
+	has := func(pattern string) bool {
+		found, _ := fs.Glob(prefix, pattern)
+		return len(found) > 0
+	}
+	compiles := has("bin/*-conda-linux-gnu-cc")
 	values := map[string]string{}
+	if has("bin/go") && !compiles {
+		values["CGO_ENABLED"] = "0" // This Go would insist on conda-forge's compiler.
+	}
+	if has("include/node/node.h") && compiles {
+		// node-gyp would download these headers. The second name is the newer one.
+		values["npm_config_nodedir"] = PackagesPrefix
+		values["npm_package_config_node_gyp_nodedir"] = PackagesPrefix
+	}
+	return values
+}
+
+func declaredVariables(prefix fs.FS) (env []string, err error) {
+	values := toolDefaults(prefix)
 	files, _ := fs.Glob(prefix, "etc/conda/env_vars.d/*.json")
 	for _, file := range files {
 		data, err := fs.ReadFile(prefix, file)

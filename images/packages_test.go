@@ -8,6 +8,7 @@ import (
 	"os"
 	"path/filepath"
 	"testing"
+	"testing/fstest"
 	"time"
 
 	v1 "github.com/google/go-containerregistry/pkg/v1"
@@ -65,4 +66,16 @@ func TestPruneGoesByTheLastUse(t *testing.T) {
 	assert.Equal(t, []string{"old"}, names(PruneSelected(Selection{OlderThan: week})))
 	assert.Equal(t, []string{"used again"}, names(Prune(false)))
 	assert.Equal(t, []string{"in use"}, names(List()))
+}
+
+func TestGoWithoutACompilerDoesWithoutCgo(t *testing.T) {
+	prefix := fstest.MapFS{"bin/go": {}, "etc/conda/env_vars.d/go.json": {Data: []byte(`{"GOTOOLCHAIN": "local"}`)}}
+	env, err := declaredVariables(prefix)
+	require.NoError(t, err)
+	assert.Equal(t, []string{"CGO_ENABLED=0", "GOTOOLCHAIN=local"}, env)
+
+	prefix["bin/x86_64-conda-linux-gnu-cc"] = &fstest.MapFile{}
+	env, err = declaredVariables(prefix)
+	require.NoError(t, err)
+	assert.Equal(t, []string{"GOTOOLCHAIN=local"}, env)
 }
