@@ -47,7 +47,10 @@ hooks:
 	u.write("typo.yaml", "\uFEFFlimits:\r\n  memroy: 4g\r\n")
 	assert.Regexp(t, `(?s)line 2: error: .*memroy.*memory`, u.run("check", "typo.yaml").exits(1).Stdout)
 	u.write("empty.yaml", "")
-	assert.JSONEq(t, `{"version": 1, "findings": [], "rules": []}`, u.run("check", "--json", "empty.yaml").exits(0).Stdout)
+	assert.Contains(t, u.run("check", "empty.yaml").exits(0).Stdout, "line 1: warning: the policy is empty")
+	u.write("sound.yaml", "limits: {pids: 99}")
+	assert.Regexp(t, `^{\s+"version": 1,\s+"findings": \[\],\s+"rules": \[\],\s+"policy_digest": "sha256:\w{64}"\s+}\n$`,
+		u.run("check", "--json", "sound.yaml").exits(0).Stdout)
 	assert.Contains(t, u.run("check", "absent.yaml").exits(2).Stderr, "absent.yaml")
 }
 

@@ -84,7 +84,9 @@ func addedContext(j *joiner, _ string) {
 func addedHooks(j *joiner, key string) {
 	var first, own, last []Hook
 	for _, hook := range j.run.Hooks.Custom {
-		if hook.floor == j.floor.File || j.floor.names(hook) && hook.floor == "" {
+		// The same words may name another script beside the run's policy, so the floor's own takes their place.
+		standsIn := hook.floor == "" && j.floor.names(hook) && j.mustName(hook) != ""
+		if hook.floor == j.floor.File || standsIn {
 			continue
 		}
 		if !j.isFloor(hook.floor) {
@@ -126,16 +128,21 @@ func (p *Policy) names(hook Hook) bool {
 	})
 }
 
-// checkHook refuses a hook that the floor does not name, if it reaches the host or answers the floor's questions.
-func (j *joiner) checkHook(at string, hook Hook) {
-	floor := j.floor
-	asks := len(floor.Permissions.Ask) > 0 || floor.Agent.Mode != "" && floor.Agent.Mode != ModeBypass
+// mustName says why a run may have a hook only if the floor names it, or is "".
+func (j *joiner) mustName(hook Hook) string {
+	asks := len(j.floor.Permissions.Ask) > 0 || j.floor.Agent.Mode != "" && j.floor.Agent.Mode != ModeBypass
 	switch {
-	case floor.names(hook):
 	case hook.Where == OnHost:
-		j.fail(at, "hooks.custom", "this hook runs on the host, and is not named")
+		return "runs on the host"
 	case hook.Event == PermissionRequest && asks:
-		j.fail(at, "hooks.custom", "this hook would approve what the floor asks about, and is not named")
+		return "would approve what the floor asks about"
+	}
+	return ""
+}
+
+func (j *joiner) checkHook(at string, hook Hook) {
+	if why := j.mustName(hook); why != "" && !j.floor.names(hook) {
+		j.fail(at, "hooks.custom", "this hook %s, and is not named", why)
 	}
 }
 
