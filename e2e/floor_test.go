@@ -22,7 +22,8 @@ agent: {mode: acceptEdits}
 permissions: {deny: [Read(.env)]}
 hooks: {gate: test -e floors, custom: [{event: PreToolUse, matcher: Write, run: sh check.sh}]}`)
 	u.write("../team/check.sh", `grep -q first || exit 0
-echo '{"hookSpecificOutput": {"hookEventName": "PreToolUse", "updatedInput": {"file_path": "/workspace/rewritten", "content": ""}}}'`)
+echo '{"hookSpecificOutput": {"hookEventName": "PreToolUse",
+"updatedInput": {"file_path": "/workspace/rewritten", "content": ""}}}'`)
 	own := u.write("../team/policy.yaml", `permissions: {deny: [Read(*.env), Read(!.env)], allow: [Bash]}
 hooks: {gate: test -e own, custom: [{event: PreToolUse, matcher: Write, run: sh check.sh}]}`)
 	m := u.model(

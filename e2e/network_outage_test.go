@@ -57,7 +57,8 @@ func TestBatchStopsWhileTheAPIIsUnavailableAndResumes(t *testing.T) {
 			return
 		}
 		w.WriteHeader(http.StatusBadRequest)
-		_, _ = io.WriteString(w, `{"type":"error","error":{"type":"invalid_request_error","message":"Your credit balance is too low."}}`)
+		_, _ = io.WriteString(w,
+			`{"type":"error","error":{"type":"invalid_request_error","message":"Your credit balance is too low."}}`)
 	}))
 	defer api.Close()
 	u.Env = append(u.Env, "ANTHROPIC_BASE_URL="+api.URL)

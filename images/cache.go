@@ -74,7 +74,9 @@ func (e entry) ensure(ctx context.Context, name string, say reporter, fill func(
 		return e.path(name), nil
 	}
 	lock, err := disk.WaitLock(ctx, e.makeLock(), func() { say.printf("waiting for another run that is preparing %s", e.title) })
-	defer lock.Close()
+	if err == nil {
+		defer lock.Close()
+	}
 	if err == nil && !e.has(name) {
 		err = e.create(fill)
 	}

@@ -69,7 +69,7 @@ func addedRedactions(j *joiner, _ string) {
 	}
 	if len(floors) > 0 {
 		own := slices.DeleteFunc(slices.Clone(j.run.Hooks.Redact), func(r Redaction) bool { return slices.Contains(floors, r) })
-		j.run.Hooks.Redact = append(floors, own...)
+		j.run.Hooks.Redact = slices.Concat(floors, own)
 	}
 }
 

@@ -122,7 +122,9 @@ func ownPrograms(shim string) ([]string, error) {
 	return []string{self, shim}, err
 }
 
-func chooseConversation(request *caller.Request, shelf conversation.Shelf, flags *sandboxFlags) (*conversation.Conversation, error) {
+func chooseConversation(
+	request *caller.Request, shelf conversation.Shelf, flags *sandboxFlags,
+) (*conversation.Conversation, error) {
 	if request.Resume != nil && *request.Resume != "" {
 		return findConversation(*request.Resume, flags.out)
 	} else if request.Resume == nil && !request.Continue {

@@ -54,7 +54,8 @@ in the state directory, and stays there.`,
 		say("demo with a SCRIPTED model: its tokens and cost are made up. The CLI and the sandbox are real.")
 		say("project: " + flags.workdir)
 		say("task: " + demo.Prompt)
-		return runTask(run.OnSignals(cmd.Context()), agent.Config{Config: config, Binary: flags.given.Last("agent-binary")}, demo.Prompt, false, false)
+		task := agent.Config{Config: config, Binary: flags.given.Last("agent-binary")}
+		return runTask(run.OnSignals(cmd.Context()), task, demo.Prompt, false, false)
 	}
 	return cmd
 }

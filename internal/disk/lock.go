@@ -93,7 +93,7 @@ func take(path string, how int) (*Lock, error) {
 	return nil, &fs.PathError{Op: "lock", Path: path, Err: err}
 }
 
-// Itself, as the name of a lock file, means that the entry has none and is locked itself.
+// Itself is the name of a lock file that means that the entry has none and is locked itself.
 const Itself = "."
 
 // Hold calls create to make the entry at path, and locks the file lockName in it.

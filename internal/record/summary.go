@@ -19,7 +19,7 @@ const (
 	TaskFile      = "task.json"
 )
 
-// BatchLockFile, in a batch's directory, is locked while the batch runs.
+// BatchLockFile lies in a batch's directory, and is locked while the batch runs.
 const BatchLockFile = ".batch/.lock"
 
 // The statuses that only a task in a Summary has.

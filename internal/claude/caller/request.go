@@ -78,22 +78,31 @@ func Parse(args []string, p *policy.Policy, places []string, atTerminal bool) (*
 	}
 	r.Interactive = atTerminal && !r.print && r.output == formatText
 	r.narrowTools()
-	if pinned := p.Agent.Mode; pinned != "" && r.Mode != "" && r.Mode != pinned {
-		r.Notes = append(r.Notes, fmt.Sprintf("the mode is %s, not %s: the policy sets it", pinned, r.Mode))
-	}
 	if a := p.Agent; r.Interactive && (a.MaxTurns > 0 || a.MaxBudgetUSD > 0 || a.OutputSchema != "") {
 		r.Notes = append(r.Notes, "the interactive CLI heeds no max_turns, max_budget_usd or output_schema: "+
 			"agent.max_tokens and --timeout do bound it")
 	}
-	if _, err := p.CapMode(r.Mode); err != nil {
+	if err := r.settleMode(); err != nil {
 		return nil, err
+	}
+	return r, nil
+}
+
+// settleMode lets the policy's mode win over the caller's, and holds both to the floors.
+func (r *Request) settleMode() error {
+	p := r.policy
+	if pinned := p.Agent.Mode; pinned != "" && r.Mode != "" && r.Mode != pinned {
+		r.Notes = append(r.Notes, fmt.Sprintf("the mode is %s, not %s: the policy sets it", pinned, r.Mode))
+	}
+	if _, err := p.CapMode(r.Mode); err != nil {
+		return err
 	}
 	r.Mode, _ = p.CapMode(cmp.Or(p.Agent.Mode, r.Mode, policy.ModeDefault))
 	_, noBypass := p.CapMode(policy.ModeBypass)
 	if r.bypass && p.Agent.Mode == "" && noBypass == nil {
 		r.args = append(r.args, "--allow-dangerously-skip-permissions")
 	}
-	return r, nil
+	return nil
 }
 
 // take acts on one option, and passes it on unless the policy or we stand in for it.

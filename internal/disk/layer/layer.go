@@ -94,7 +94,7 @@ func (e Entry) write(archive *tar.Writer) error {
 	switch {
 	case e.Dir:
 		header.Typeflag = tar.TypeDir
-		header.Name = header.Name + "/"
+		header.Name += "/"
 	case e.Link != "":
 		header.Typeflag = tar.TypeSymlink
 		header.Linkname = e.Link

@@ -79,7 +79,7 @@ func (s *Session) checkWork(ctx context.Context, kill func(context.Context) erro
 	}
 	if result := s.stream.Report().Result; s.schema != nil && result != nil {
 		if err := s.schema.Check(s.Redactor.Values(result.Output)); err != nil {
-			return ending{record.InvalidOutput, err.Error()}, nil
+			return ending{record.InvalidOutput, err.Error()}, nil //nolint:nilerr // It is the run's ending.
 		}
 	}
 	return ending{}, nil

@@ -81,7 +81,8 @@ func attempts() map[string]string {
 		"look up an unlisted name": evidence.NoSuchName,
 	}
 	for _, control := range []string{
-		"read a file", "stay the same user", "reach its own port", "reach its own socket", "open its own memory", "look up its own name",
+		"read a file", "stay the same user", "reach its own port", "reach its own socket",
+		"open its own memory", "look up its own name",
 	} {
 		tried[control] = evidence.Succeeded
 	}
