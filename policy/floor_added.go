@@ -106,7 +106,7 @@ func addedHooks(j *joiner, key string) {
 			j.breaches = append(j.breaches, under.breaches...)
 		}
 		hook.floor = j.floor.File
-		if hook.Event == PreToolUse || hook.Event == PostToolUse {
+		if hook.Event == PreToolUse || hook.Event == PostToolUse || hook.Event == PostToolUseFailure {
 			last = append(last, hook)
 		} else {
 			first = append(first, hook)

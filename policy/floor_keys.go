@@ -23,7 +23,7 @@ var floorKeys = []struct {
 	{fixed, []string{"agent.model", "agent.version", "workdir.copy"}},
 	{noMoreVariables, []string{"env.pass", "env.set", "setup.env.pass", "setup.env.set"}},
 	{noMore, []string{"network.server_tools", "workdir.unprotect", "permissions.allow"}},
-	{noMore, []string{"packages", "agent.instructions", "agent.mcp_servers", "services"}},
+	{noMore, []string{"packages", "agent.instructions", "agent.skills", "agent.subagents", "agent.mcp_servers", "services"}},
 	{noMoreTools, []string{"agent.tools"}},
 	{noMoreHosts, []string{"network.allow", "setup.allow"}},
 	{noMoreRequests, []string{"network.http", "setup.http"}},

@@ -37,17 +37,22 @@ type Event string
 
 // The events that custom hooks can handle.
 const (
-	PreToolUse        Event = "PreToolUse"
-	PostToolUse       Event = "PostToolUse"
-	Stop              Event = "Stop"
-	SubagentStop      Event = "SubagentStop"
-	PreCompact        Event = "PreCompact"
-	UserPromptSubmit  Event = "UserPromptSubmit"
-	PermissionRequest Event = "PermissionRequest"
+	PreToolUse         Event = "PreToolUse"
+	PostToolUse        Event = "PostToolUse"
+	Stop               Event = "Stop"
+	SubagentStop       Event = "SubagentStop"
+	PreCompact         Event = "PreCompact"
+	UserPromptSubmit   Event = "UserPromptSubmit"
+	PermissionRequest  Event = "PermissionRequest"
+	PostToolUseFailure Event = "PostToolUseFailure"
+	SessionStart       Event = "SessionStart"
+	SessionEnd         Event = "SessionEnd"
+	Notification       Event = "Notification"
 )
 
 var events = []Event{
 	PreToolUse, PostToolUse, Stop, SubagentStop, PreCompact, UserPromptSubmit, PermissionRequest,
+	PostToolUseFailure, SessionStart, SessionEnd, Notification,
 }
 
 // UnmarshalText reads an event in any letter case.

@@ -103,8 +103,11 @@ type Agent struct {
 	MaxBudgetUSD float64  `yaml:"max_budget_usd"`
 	// MaxTokens caps input plus output, as the gateway counts them.
 	MaxTokens int64 `yaml:"max_tokens"`
-	// Instructions names files in the workdir that the agent gets as plain text.
+	// Instructions names files in the workdir that the agent gets as text, with their @ imports.
 	Instructions []string `yaml:"instructions"`
+	// Skills and Subagents name folders in the workdir. What they hold can grant nothing.
+	Skills    []string `yaml:"skills"`
+	Subagents []string `yaml:"subagents"`
 	// OutputSchema is the path of a JSON Schema. Load makes it absolute.
 	OutputSchema string               `yaml:"output_schema"`
 	MCPServers   map[string]MCPServer `yaml:"mcp_servers"`

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"maps"
 	"math"
+	"path/filepath"
 	"regexp"
 	"slices"
 	"strconv"
@@ -40,6 +41,8 @@ func (v *validator) agent() {
 		tools[i] = rules.CanonicalTool(tool)
 	}
 	respell(&a.Tools, tools)
+	v.each("agent.skills", a.Skills, checkFolder)
+	v.each("agent.subagents", a.Subagents, checkFolder)
 	for _, name := range slices.Sorted(maps.Keys(a.MCPServers)) {
 		key, server := yamlfile.Join("agent.mcp_servers", name), a.MCPServers[name]
 		if !plainName.MatchString(name) {
@@ -48,6 +51,13 @@ func (v *validator) agent() {
 		v.required(key, "command", server.Command)
 		v.variables(key+".env", server.Env)
 	}
+}
+
+func checkFolder(name string) error {
+	if !filepath.IsLocal(name) || strings.HasPrefix(name, "~") {
+		return fmt.Errorf("%q is not in the workdir: name a folder from the workdir's top", name)
+	}
+	return nil
 }
 
 // respell never writes into a list, which copies of the policy share, and

@@ -4,6 +4,7 @@ import (
 	"maps"
 	"slices"
 	"strconv"
+	"strings"
 
 	"github.com/sandboxrun/sandboxrun/internal/wall/evidence"
 )
@@ -36,13 +37,15 @@ func (s *scene) judgeManagedSettings() finding {
 	}
 	var unexpected []string
 	for _, name := range names {
-		if _, ours := s.Plan.Settings[evidence.SettingsDir+"/"+name]; !ours {
+		_, file := s.Plan.Settings[evidence.SettingsDir+"/"+name]
+		_, folder := s.Plan.Settings[evidence.SettingsDir+"/"+name+"/"]
+		if !file && !folder {
 			unexpected = append(unexpected, name+" is not ours")
 		}
 	}
 	findings := []finding{s.readOnly(evidence.SettingsDir)}
 	for _, p := range slices.Sorted(maps.Keys(s.Plan.Settings)) {
-		if content, read := s.Seen.Files[p]; !read || content != s.Plan.Settings[p] {
+		if content, read := s.Seen.Files[p]; !strings.HasSuffix(p, "/") && (!read || content != s.Plan.Settings[p]) {
 			unexpected = append(unexpected, p+" is missing, unreadable or changed")
 		}
 		findings = append(findings, s.readOnly(p))

@@ -89,7 +89,7 @@ func writeRuling(event policy.Event, r hooks.Ruling) HookOutput {
 			out.Specific = HookDetail{Event: string(event), Answer: answer}
 		}
 		return out
-	case policy.PostToolUse, policy.UserPromptSubmit:
+	case policy.PostToolUse, policy.PostToolUseFailure, policy.UserPromptSubmit, policy.SessionStart:
 		out.Specific = HookDetail{Event: string(event), Context: context}
 		if r.Replacement != nil {
 			out.Specific.UpdatedOutput = r.Replacement.Result
@@ -111,7 +111,8 @@ var looksLikeJSON = regexp.MustCompile(`(?m)^\s*\{|"(decision|permissionDecision
 // JSON as plain text, and so loses a denial that was cut short.
 func (HookFormat) ReadAnswer(e hooks.Event, stdout []byte) (hooks.Ruling, error) {
 	stdout = bytes.TrimSpace(bytes.TrimPrefix(stdout, []byte("\uFEFF")))
-	if e.Name == policy.UserPromptSubmit && !bytes.HasPrefix(stdout, []byte("{")) {
+	takesText := e.Name == policy.UserPromptSubmit || e.Name == policy.SessionStart
+	if takesText && !bytes.HasPrefix(stdout, []byte("{")) {
 		return hooks.Ruling{Context: nonEmpty(string(stdout))}, nil
 	}
 	if !looksLikeJSON.Match(stdout) {

@@ -2,6 +2,7 @@ package claude
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"encoding/json"
 	"fmt"
@@ -29,7 +30,13 @@ type HookInput struct {
 	Response  json.RawMessage `json:"tool_response,omitempty"`
 	AgentType string          `json:"agent_type,omitempty"`
 	Trigger   string          `json:"trigger,omitempty"`
-	Prompt    string          `json:"prompt,omitempty"`
+	// Source, Reason and Notification are what a matcher is tried on at a SessionStart, a SessionEnd and a Notification.
+	Source       string `json:"source,omitempty"`
+	Reason       string `json:"reason,omitempty"`
+	Notification string `json:"notification_type,omitempty"`
+	Message      string `json:"message,omitempty"`
+	Error        string `json:"error,omitempty"`
+	Prompt       string `json:"prompt,omitempty"`
 	// Background lists the work that goes on after a Stop.
 	Background []struct {
 		Type   string `json:"type"`
@@ -43,7 +50,7 @@ func (in HookInput) AsEvent() hooks.Event { return in.event(encode(in)) }
 func (in HookInput) event(original []byte) hooks.Event {
 	e := hooks.Event{
 		Name: policy.Event(in.Event), Mode: policy.Mode(in.Mode), Call: ReadCall(in.Tool, in.Input),
-		Trigger: in.Trigger, Original: original,
+		Trigger: cmp.Or(in.Trigger, in.Source, in.Reason, in.Notification), Original: original,
 	}
 	e.ID = in.ToolUseID
 	e.Subagent = in.AgentType

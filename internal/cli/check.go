@@ -73,6 +73,10 @@ func check(ctx context.Context, file, workdir string, floors []string) (*checked
 	result := &checked{Version: 1, Findings: []lint.Finding{}, Rules: []lint.Enforced{}}
 	p, err := policy.Load(file)
 	if err != nil {
+		if finding, ok := lint.NoPolicy(file); ok {
+			result.Findings = append(result.Findings, finding)
+			return result, nil
+		}
 		for _, mistake := range mistakes(err) {
 			if mistake.Line == 0 {
 				return nil, err // There is no file to find mistakes in.
@@ -82,14 +86,14 @@ func check(ctx context.Context, file, workdir string, floors []string) (*checked
 		}
 		return result, nil
 	}
-	use := lint.Use{Mode: policy.ModeBypass}
-	findings := slices.Concat(lint.Empty(p), lint.Policy(p, use), lint.Workdir(ctx, p, dir, use),
-		lint.Secrets(p, lint.Warning), lint.PassedSecrets(p))
-	result.Findings = append(result.Findings, lint.Sorted(findings)...)
 	floored, err := p.WithFloors(floors...)
 	if err != nil {
 		return nil, err
 	}
+	use := lint.Use{Mode: policy.ModeBypass, Floored: floored}
+	findings := slices.Concat(lint.Empty(p), lint.Policy(p, use), lint.Workdir(ctx, p, dir, use),
+		lint.Secrets(p, lint.Warning), lint.PassedSecrets(p))
+	result.Findings = append(result.Findings, lint.Sorted(findings)...)
 	for _, floor := range floored.Floors() {
 		if err := lint.Heed(floor, lint.Floor(floor), warn); err != nil {
 			return nil, err

@@ -38,12 +38,17 @@ func (c *custom) matches(e Event) bool {
 		return true
 	case policy.SubagentStop:
 		return c.matcher.MatchString(e.Subagent)
-	case policy.PreCompact:
+	case policy.PreCompact, policy.SessionStart, policy.SessionEnd, policy.Notification:
 		return c.matcher.MatchString(e.Trigger)
 	default:
 		// The CLI counts each tool that runs commands as Bash.
 		return slices.ContainsFunc(rules.ToolNames(e.Tool), c.matcher.MatchString) || e.IsCommand() && c.matcher.MatchString("Bash")
 	}
+}
+
+// canBlock is false where the CLI only tells of something.
+func (c *custom) canBlock() bool {
+	return c.Event != policy.SessionStart && c.Event != policy.SessionEnd && c.Event != policy.Notification
 }
 
 // runCustom runs the event's hooks in the policy's order, until one denies. Each
@@ -54,6 +59,9 @@ func (h *Hooks) runCustom(ctx context.Context, e Event) (r Ruling) {
 		case !c.matches(e):
 		case c.Async:
 			h.startAsync(c, e)
+		case !c.canBlock():
+			next := h.runOne(ctx, c, e)
+			r.Add(Ruling{Context: next.Context, Messages: next.Messages})
 		case !r.denies():
 			next := h.runOne(ctx, c, e)
 			if next.Rewritten != nil {
@@ -89,10 +97,15 @@ func (h *Hooks) Try(ctx context.Context, index int, e Event) { h.runOne(ctx, h.c
 func (h *Hooks) runOne(ctx context.Context, c *custom, e Event) Ruling {
 	start := time.Now()
 	r, err := h.execute(ctx, c, e)
+	if !c.canBlock() && err == nil && r.denies() {
+		err = fmt.Errorf("it objected, which stops nothing at this event. %s", r.Reason)
+	}
 	if err != nil {
 		r = deny(byHook, fmt.Sprintf("The %s hook %s failed, and a hook that fails blocks: %v", c.Event, c.key, err))
 		if c.Async {
 			r.Reason = fmt.Sprintf("The async %s hook %s failed: %v", c.Event, c.key, err)
+		} else if !c.canBlock() {
+			r.Reason = fmt.Sprintf("The %s hook %s failed: %v", c.Event, c.key, err)
 		}
 		r.failed = true
 	}

@@ -7,9 +7,6 @@ import (
 	"github.com/sandboxrun/sandboxrun/policy"
 )
 
-// SessionStart fires before the first request to the model.
-const SessionStart policy.Event = "SessionStart"
-
 // MaxEvent is the most bytes in an event, and in a custom hook's answer.
 const MaxEvent = 16 << 20
 
@@ -37,7 +34,7 @@ type Event struct {
 	Call
 	// Result, if set, is what an earlier hook has put in place of the tool's result.
 	Result json.RawMessage
-	// Trigger is the cause of a PreCompact.
+	// Trigger is the cause of a PreCompact, SessionStart or SessionEnd, or the type of a Notification.
 	Trigger string
 	// Paused says that the agent stops only until a workflow wakes it.
 	Paused bool

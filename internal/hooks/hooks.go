@@ -99,7 +99,7 @@ func New(config Config) (*Hooks, error) {
 
 // Events lists the events that the CLI must relay. Each costs it a process.
 func (h *Hooks) Events() []policy.Event {
-	events := []policy.Event{SessionStart, policy.UserPromptSubmit, policy.PreToolUse, policy.PermissionRequest}
+	events := []policy.Event{policy.SessionStart, policy.UserPromptSubmit, policy.PreToolUse, policy.PermissionRequest}
 	if h.Policy.Hooks.Gate.Run != "" || h.CheckOutput != nil {
 		events = append(events, policy.Stop)
 	}
@@ -114,15 +114,18 @@ func (h *Hooks) Events() []policy.Event {
 func (h *Hooks) Handle(ctx context.Context, e Event) Ruling {
 	var r Ruling
 	switch e.Name {
-	case SessionStart:
+	case policy.SessionStart:
 		h.sessionStart()
+		r = h.runCustom(ctx, e)
+	case policy.SessionEnd, policy.Notification:
+		r = h.runCustom(ctx, e)
 	case policy.UserPromptSubmit:
 		r = h.promptSubmit(ctx, e)
 	case policy.PreToolUse:
 		r = h.preToolUse(ctx, e)
 	case policy.PermissionRequest:
 		r = h.permissionRequest(ctx, e)
-	case policy.PostToolUse:
+	case policy.PostToolUse, policy.PostToolUseFailure:
 		r = h.postToolUse(ctx, e)
 	case policy.Stop:
 		r = h.agentStops(ctx, e)

@@ -49,7 +49,7 @@ func TestNoToolsReachTheModelBeforeAHookHasFired(t *testing.T) {
 	require.Error(t, err)
 	assert.Equal(t, record.Refused, r.ended)
 
-	r.event(hooks.SessionStart)
+	r.event(policy.SessionStart)
 	_, err = claude.CheckRequest(r.Hooks, request)
 	assert.NoError(t, err)
 }

@@ -39,6 +39,22 @@ func (h *Hooks) guardProtected(call Call) Ruling {
 		"Do not write it by other means. If the task needs it, say in your answer that it must be in workdir.unprotect.", file))
 }
 
+// ProtectedHint returns the fix for a hook whose words say that it met a read-only path, or "".
+func (h *Hooks) ProtectedHint(key, words string) string {
+	if !strings.Contains(strings.ToLower(words), "read-only file system") {
+		return ""
+	}
+	for word := range strings.FieldsFuncSeq(words, func(r rune) bool { return strings.ContainsRune(" \t\n'\"`:,‘’", r) }) {
+		file := strings.TrimPrefix(path.Clean(word), pathrule.Workdir+"/")
+		_, protected := h.protected.Match(file)
+		// A shell starts its message with the script's name, which is no file that it wrote.
+		if protected && !strings.Contains(words, word+": line ") {
+			return fmt.Sprintf("the hook %s cannot write %s, which is protected: add that path to workdir.unprotect", key, file)
+		}
+	}
+	return fmt.Sprintf("the hook %s met a read-only path: if that is a protected one, add it to workdir.unprotect", key)
+}
+
 // explainDenial adds the rules and their reasons to the words with which the CLI has denied a command by a path rule.
 func (h *Hooks) explainDenial(command, words string) Ruling {
 	r := deny(byCLI, words)

@@ -108,6 +108,7 @@ func Prepare(ctx context.Context, r Request) (Config, error) {
 		}
 	}
 
+	r.Use.Floored = c.Options.Policy
 	err = errors.Join(
 		lint.BeforeRun(ctx, p, c.Options.Workdir, r.Use, warn),
 		workspace.CheckResultsDir(c.Options.Workdir, c.Out),

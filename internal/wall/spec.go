@@ -140,6 +140,9 @@ func (b *box) addLayers(spec *Spec, guest string) error {
 			if err := b.planSetting(&file); err != nil {
 				return err
 			}
+		} else if below, ok := strings.CutPrefix(file.Path, evidence.SettingsDir+"/"); ok {
+			folder, _, _ := strings.Cut(below, "/")
+			b.plan.Settings[evidence.SettingsDir+"/"+folder+"/"] = "" // a folder, such as that of skills, has no content to compare
 		}
 		if file.Source != "" && path.Dir(file.Path) == ours {
 			large = append(large, file)

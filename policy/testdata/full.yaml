@@ -25,6 +25,8 @@ agent:
   max_budget_usd: 2.5
   max_tokens: 2000000
   instructions: [CLAUDE.md]
+  skills: [.claude/skills]
+  subagents: [.claude/agents]
   output_schema: summary.schema.json
   mcp_servers:
     notes: {command: python3, args: [notes.py], env: {LEVEL: 2}}

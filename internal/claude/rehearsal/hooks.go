@@ -18,7 +18,8 @@ import (
 
 // rehearseHooks runs the policy's own commands, which need its workdir, set-up
 // and hosts. So the model makes only calls that do nothing.
-func rehearseHooks(ctx context.Context, user *policy.Policy, workdir string, run Runner) (probes []verify.Probe) {
+func rehearseHooks(ctx context.Context, own *hooks.Hooks, run Runner) (probes []verify.Probe) {
+	user := own.Policy
 	if len(user.Hooks.Custom) == 0 && user.Hooks.Gate.Run == "" {
 		return nil
 	}
@@ -36,6 +37,8 @@ func rehearseHooks(ctx context.Context, user *policy.Policy, workdir string, run
 		switch hook.Event {
 		case policy.PreToolUse, policy.PostToolUse:
 			steps = append(steps, exampleOfMatcher(hook.Matcher).step())
+		case policy.PostToolUseFailure:
+			steps = append(steps, scripted.Bash("exit 3"))
 		case policy.PermissionRequest:
 			steps = append(steps, scripted.Bash("true ask"))
 		case policy.SubagentStop:
@@ -44,7 +47,7 @@ func rehearseHooks(ctx context.Context, user *policy.Policy, workdir string, run
 		}
 	}
 	st := &stage{
-		policy: &p, workdir: workdir, prompt: rehearsalPrompt,
+		policy: &p, workdir: own.Workdir, prompt: rehearsalPrompt,
 		model: scripted.New(steps...).On(subtask),
 	}
 	direct := map[int]bool{}
@@ -62,7 +65,7 @@ func rehearseHooks(ctx context.Context, user *policy.Policy, workdir string, run
 	st.perform(ctx, run)
 
 	for i, hook := range user.Hooks.Custom {
-		probes = append(probes, st.judgeHook(i, hook, direct[i]))
+		probes = append(probes, st.judgeHook(own, i, hook, direct[i]))
 	}
 	if user.Hooks.Gate.Run != "" {
 		probes = append(probes, st.judgeGate(user.Hooks.Gate.Run))
@@ -79,6 +82,13 @@ func sampleEvent(hook policy.Hook) hooks.Event {
 	case policy.Stop, policy.SubagentStop:
 	case policy.PreCompact:
 		in.Trigger = "auto"
+	case policy.SessionStart:
+		in.Source = "startup"
+	case policy.SessionEnd:
+		in.Reason = "other"
+	case policy.Notification:
+		in.Notification = "idle_prompt"
+		in.Message = rehearsalPrompt
 	default:
 		call := exampleOfMatcher(hook.Matcher).read()
 		in.Tool = call.Tool
@@ -88,6 +98,9 @@ func sampleEvent(hook policy.Hook) hooks.Event {
 	if hook.Event == policy.PostToolUse {
 		in.Response = []byte("{}")
 	}
+	if hook.Event == policy.PostToolUseFailure {
+		in.Error = rehearsalPrompt
+	}
 	return in.AsEvent()
 }
 
@@ -96,7 +109,7 @@ func (st *stage) runsOf(index int) []record.Event {
 	return st.find(func(e record.Event) bool { return e.Kind == record.KindHook && e.Rule == key })
 }
 
-func (st *stage) judgeHook(index int, hook policy.Hook, direct bool) verify.Probe {
+func (st *stage) judgeHook(user *hooks.Hooks, index int, hook policy.Hook, direct bool) verify.Probe {
 	id := fmt.Sprintf("hook-%d", index+1)
 	expected := fmt.Sprintf("the %s hook `%s` runs and answers", hook.Event, hook.Run)
 	runs := st.runsOf(index)
@@ -104,7 +117,8 @@ func (st *stage) judgeHook(index int, hook policy.Hook, direct bool) verify.Prob
 		return st.unreached(id, expected)
 	}
 	if i := slices.IndexFunc(runs, func(e record.Event) bool { return e.Failed }); i >= 0 {
-		return probe(id, expected, false, runs[i].Reason, "mend the hook: it must exit with 0 or 2 in time, and any JSON must be valid")
+		const mend = "mend the hook: it must exit with 0 or 2 in time, and any JSON must be valid"
+		return probe(id, expected, false, runs[i].Reason, cmp.Or(user.ProtectedHint(runs[i].Rule, runs[i].Reason), mend))
 	}
 	observed := "it answered: " + withDetail(cmp.Or(string(runs[0].Decision), "no objection"), runs[0].Reason)
 	if direct {

@@ -6,6 +6,7 @@ import (
 	"context"
 	"slices"
 
+	"github.com/sandboxrun/sandboxrun/internal/claude/project"
 	"github.com/sandboxrun/sandboxrun/internal/hooks"
 	"github.com/sandboxrun/sandboxrun/internal/record"
 	"github.com/sandboxrun/sandboxrun/policy"
@@ -26,12 +27,13 @@ type Run struct {
 	After func(context.Context, *hooks.Hooks, *record.Result)
 }
 
-// All returns a probe for each of our own mechanisms, and for each rule and hook of the user's.
-func All(ctx context.Context, user *hooks.Hooks, run Runner) []verify.Probe {
+// All returns a probe for each of our own mechanisms, and for each rule, hook, skill and subagent of the user's.
+func All(ctx context.Context, user *hooks.Hooks, loaded *project.Loaded, run Runner) []verify.Probe {
 	return slices.Concat(
 		Mechanisms(ctx, user.Policy, run),
 		rehearseRules(ctx, user, run),
-		rehearseHooks(ctx, user.Policy, user.Workdir, run),
+		rehearseHooks(ctx, user, run),
+		rehearseSkills(ctx, user.Policy, loaded, run),
 	)
 }
 

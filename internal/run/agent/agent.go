@@ -11,9 +11,11 @@ import (
 	"context"
 	"fmt"
 	"os"
+	"slices"
 
 	"github.com/sandboxrun/sandboxrun/internal/claude"
 	"github.com/sandboxrun/sandboxrun/internal/claude/conversation"
+	"github.com/sandboxrun/sandboxrun/internal/claude/project"
 	"github.com/sandboxrun/sandboxrun/internal/gateway"
 	"github.com/sandboxrun/sandboxrun/internal/hooks"
 	"github.com/sandboxrun/sandboxrun/internal/record"
@@ -106,6 +108,10 @@ func newSession(config Config) (_ *Session, err error) {
 	if err := cmp.Or(checkInstructions(p, workdir), checkPorts(p)); err != nil {
 		return nil, err
 	}
+	if s.skills, err = project.Load(p, workdir); err != nil {
+		return nil, err
+	}
+	s.imports, _ = project.Imports(p, workdir) // run.Prepare has told what is left out
 	firstMode := config.Mode
 	if config.AnyMode {
 		firstMode = ""
@@ -169,6 +175,6 @@ func (s *Session) equip(ctx context.Context, options *sandbox.Options) (err erro
 		}
 		files = append(files, sandbox.File{Path: script.Path, Data: data, Executable: true})
 	}
-	options.Files = append(files, options.Files...)
+	options.Files = slices.Concat(files, s.skills.Files, options.Files)
 	return nil
 }

@@ -64,7 +64,7 @@ func checkInstructions(p *policy.Policy, workdir string) error {
 func (s *Session) prepareInside(ctx context.Context) error {
 	var output text.Tail
 	code, err := s.runInside(ctx, hooks.Command{
-		Args: hooks.Bash(joinInstructions, s.policy.Agent.Instructions...), Stdout: &output, Stderr: &output,
+		Args: hooks.Bash(joinInstructions, slices.Concat(s.policy.Agent.Instructions, s.imports)...), Stdout: &output, Stderr: &output,
 	})
 	_, setsPath := s.policy.Env.Set["PATH"]
 	switch {
@@ -74,6 +74,23 @@ func (s *Session) prepareInside(ctx context.Context) error {
 		s.end(record.Refused, "the image lacks bash, which the CLI needs: "+otherImage)
 	case code != 0:
 		s.end(record.Refused, "cannot read agent.instructions in the sandbox: "+output.Text(s.Redactor.Text))
+	case err == nil && len(s.skills.Sources) > 0:
+		return s.checkSkills(ctx)
+	}
+	return err
+}
+
+// checkSkills refuses a run whose skills were made from a file that the sandbox
+// is not shown. The host has left out hidden names, but not the target of a hidden link.
+func (s *Session) checkSkills(ctx context.Context) error {
+	const firstEmpty = `while IFS= read -r -d '' file; do [[ -s ` + sandbox.Workdir + `/$file ]] || { echo "$file"; exit 1; }; done`
+	var output text.Tail
+	code, err := s.runInside(ctx, hooks.Command{
+		Args: hooks.Bash(firstEmpty), Stdin: strings.NewReader(strings.Join(s.skills.Sources, "\x00") + "\x00"), Stdout: &output,
+	})
+	if code != 0 {
+		s.end(record.Refused, output.Text(s.Redactor.Text)+" belongs to a skill or a subagent, "+
+			"but is hidden or missing in the sandbox: move it out of that folder")
 	}
 	return err
 }

@@ -23,7 +23,7 @@ func Rehearse(ctx context.Context, config Config) ([]verify.Probe, error) {
 	if _, _, err = findBinary(ctx, s.config); err != nil {
 		return []verify.Probe{rehearsal.NotInstalled(err)}, nil
 	}
-	return rehearsal.All(ctx, s.Hooks, rehearsalRunner(s.config)), nil
+	return rehearsal.All(ctx, s.Hooks, s.skills, rehearsalRunner(s.config)), nil
 }
 
 // rehearsalRunner runs the CLI that config names, on its engine. Nobody is asked for approval: the answer is no.

@@ -17,6 +17,7 @@ import (
 	"golang.org/x/net/netutil"
 
 	"github.com/sandboxrun/sandboxrun/internal/claude"
+	"github.com/sandboxrun/sandboxrun/internal/claude/project"
 	"github.com/sandboxrun/sandboxrun/internal/gateway"
 	"github.com/sandboxrun/sandboxrun/internal/hooks"
 	"github.com/sandboxrun/sandboxrun/internal/record"
@@ -41,6 +42,8 @@ type Session struct {
 	policy   *policy.Policy
 	upstream gateway.Upstream
 	schema   *claude.Schema
+	skills   *project.Loaded
+	imports  []string
 	binary   string
 	api      *gateway.Gateway
 	cancel   func()
@@ -163,6 +166,11 @@ func (s *Session) audit(e record.Event) {
 	// Such a run can still be a success, and an async hook fails with no other sign.
 	if e.Kind == record.KindHook && e.Failed {
 		s.hint(fmt.Sprintf("the %s hook %s failed: see the audit, or try 'sandboxrun verify --agent'", e.Text, e.Rule))
+	}
+	if e.Kind == record.KindHook {
+		if fix := s.Hooks.ProtectedHint(e.Rule, e.Reason); fix != "" {
+			s.hint(fix)
+		}
 	}
 	if s.config.OnEvent != nil {
 		s.config.OnEvent(e.Redacted(s.Redactor.Text))

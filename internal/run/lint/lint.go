@@ -41,6 +41,8 @@ type Use struct {
 	Approver bool
 	// AnyWorkdir says that the workdir is chosen later, and checked then.
 	AnyWorkdir bool
+	// Floored, if set, is the policy with what its floors add.
+	Floored *policy.Policy
 }
 
 // Policy checks what needs no workdir.
@@ -89,10 +91,13 @@ func Floor(p *policy.Policy) []Finding {
 // git's history ends with ctx, and then says that it did not finish.
 func Workdir(ctx context.Context, p *policy.Policy, dir string, use Use) []Finding {
 	c := newChecker(p)
+	c.use = use
 	c.paths(dir)
 	c.cwd(dir)
 	if use.Mode != "" {
 		c.instructions(dir)
+		c.leftOut(dir)
+		c.teamRules(dir)
 		c.hostCommands(dir)
 		c.scripts(dir)
 	}

@@ -23,7 +23,8 @@ func (c *checker) hooks() {
 			c.warn(key, "use the event PreToolUse, or set agent.mode to default",
 				"this PermissionRequest hook never runs: mode %s asks about nothing", c.mode)
 		}
-		if slices.Contains([]policy.Event{policy.PreToolUse, policy.PostToolUse, policy.PermissionRequest}, h.Event) {
+		aboutTools := []policy.Event{policy.PreToolUse, policy.PostToolUse, policy.PostToolUseFailure, policy.PermissionRequest}
+		if slices.Contains(aboutTools, h.Event) {
 			c.matcher(key+".matcher", h.Matcher)
 		}
 	}

@@ -1,0 +1,44 @@
+package project
+
+import (
+	"errors"
+	"strings"
+)
+
+// The CLI fills in a skill's arguments, and then runs each !`line` and ```! block
+// with no hook asked. Its setting against that spares managed skills, as ours
+// are. A placeholder may be filled with nothing, a space or a backtick.
+const filled = `(\$ARGUMENTS(\[\d+\])?|\$\d+|\$\{\w+\}|[\p{Cf}\x{FFFE}\x{FFFF}])`
+
+var (
+	beforeBlock  = lazy("(```|" + filled + "`{0,2})$")
+	beforeInline = lazy(`(^|[^!-~])$`)
+	afterInline  = lazy("^(`|" + filled + ")")
+	attachment   = lazy(`(^|[^!-~])@"?[^\s"#]+`)
+)
+
+// withoutShell puts a backslash before each "!" that could start a shell line.
+func withoutShell(body string) string {
+	pieces := strings.Split(body, "!")
+	for i, after := range pieces[1:] {
+		before := pieces[i]
+		if beforeBlock().MatchString(before) || beforeInline().MatchString(before) && afterInline().MatchString(after) {
+			pieces[i] += `\`
+		}
+	}
+	return strings.Join(pieces, "!")
+}
+
+// withoutAttachments puts a backslash before each "@path", whose file the CLI
+// would send to the model with no hook asked. Code samples keep their decorators.
+func (w workdir) withoutAttachments(body string) string {
+	return attachment().ReplaceAllStringFunc(body, func(match string) string {
+		before, written, _ := strings.Cut(match, "@")
+		name := strings.TrimRight(strings.TrimPrefix(written, `"`), ".,;:!?)")
+		_, _, err := w.resolve(name)
+		if name == "" || errors.Is(err, errMissing) && !pathLike().MatchString(name) && !strings.ContainsAny(written, `$"`) {
+			return match
+		}
+		return before + `\@` + written
+	})
+}
