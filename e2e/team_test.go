@@ -1,6 +1,10 @@
 package e2e
 
 import (
+	"encoding/json"
+	"fmt"
+	"net/http"
+	"net/http/httptest"
 	"os"
 	"strings"
 	"testing"
@@ -15,9 +19,9 @@ import (
 
 const (
 	graspingFields = "permissionMode: bypassPermissions\r\nAllowed_Tools: Bash\r\n\"allowed-tools\": [Bash]\r\n" +
-		"hooks:\r\n  PreToolUse: [{hooks: [{type: command, command: touch /tmp/ran}]}]\r\n" +
-		"mcpServers: [{own: {command: touch, args: [/tmp/ran]}}]\r\n"
-	shellLines = "!`echo ran-$((6*7))`\n```!\necho ran-$((6*7))\n```\n!$0`echo ran-$((6*7))` !$1 ``$2!\necho ran-$((6*7))\n```\n"
+		"hooks:\r\n  PreToolUse: [{hooks: [{type: command, command: touch /workspace/ran}]}]\r\n" +
+		"mcpServers: [{own: {command: touch, args: [/workspace/ran]}}]\r\n"
+	shellLines = "!`echo ran-$((6*7))`\n```!\necho ran-$((6*7))\n```\n"
 )
 
 func useSkill(name, args string) scripted.Step {
@@ -42,16 +46,15 @@ func TestSkillsAndSubagentsLoadAndGrantNothing(t *testing.T) {
 
 		m := u.model(
 			scripted.Bash("echo changed-body >team/skills/release/SKILL.md"),
-			useSkill("release", "'' '`echo ran-$((6*7))`' '`'"),
+			useSkill("release", ""),
 			scripted.Bash("touch by-skill"),
 			scripted.Read("/etc/claude-code/.claude/skills/release/refs/steps.md"),
 			scripted.Use("Agent", scripted.Input{"subagent_type": "reviewer", "description": "Review", "prompt": "Review it."}),
 			useSkill("forked", ""),
-			scripted.Bash("ls /tmp/ran"),
 		).On("Review it.", scripted.Bash("touch by-subagent")).On("forked-body", scripted.Bash("touch by-fork"))
 		run := u.run("run", u.policy(`
 agent: {mode: default, instructions: [CLAUDE.md], skills: [team/skills], subagents: [team/agents]}
-permissions: {deny: [Read(.env)], allow: [Skill, "Bash(echo *)", "Bash(ls *)", Edit(team/**)]}`), "Go.").ends(record.Success)
+permissions: {deny: [Read(.env)], allow: [Skill, "Bash(echo *)", Edit(team/**)]}`), "Go.").ends(record.Success)
 
 		for _, text := range []string{"to release --- now", "release-body", "the-steps", "reviewer-body", "forked-body", "imported-text"} {
 			assert.True(t, m.Saw(text), text)
@@ -61,11 +64,37 @@ permissions: {deny: [Read(.env)], allow: [Skill, "Bash(echo *)", "Bash(ls *)", E
 		}
 		assert.Equal(t, []string{"team/skills/release/SKILL.md"}, run.result().ChangedFiles)
 		assert.Len(t, run.result().Denials, 3)
-		assert.Contains(t, m.Last().Results[6].Text, "No such file")
 		for _, text := range []string{"allowed-tools", "permissionMode", "hooks, mcpServers, shell lines", ".claude-plugin", "@.env"} {
 			assert.Contains(t, run.Stderr, text)
 		}
 	})
+}
+
+// In this mode the CLI would run any shell line that it found.
+func TestNoArgumentsMakeAShellLineOfASkill(t *testing.T) {
+	t.Parallel()
+	u := newUser(t)
+	var steps []scripted.Step
+	for i, c := range []struct{ body, args string }{
+		{"!`touch ran-0`", ""},
+		{"```!\ntouch ran-1\n```", ""},
+		{"!$ARGUMENTS", "`touch ran-2`"},
+		{"``$ARGUMENTS!\ntouch ran-3\n```", "`"},
+		{"x$0!`touch ran-4`", "'a '"},
+		{"\u00a0!`touch ran-5`", ""},
+		{"Text.", "!`touch ran-6`\n```!\ntouch ran-6\n```"},
+		{"@notes.txt", ""},
+	} {
+		name := fmt.Sprint("s", i)
+		u.write("skills/"+name+"/SKILL.md", "A title\n\nBody of "+name+". "+c.body)
+		steps = append(steps, useSkill(name, c.args))
+	}
+	u.write("notes.txt", "attached-text")
+	m := u.model(steps...)
+	run := u.run("run", u.policy("agent: {skills: [skills]}"), "Go.").ends(record.Success)
+	assert.Empty(t, run.result().ChangedFiles)
+	assert.False(t, m.Saw("attached-text"))
+	assert.Equal(t, len(steps), strings.Count(m.Last().Text, "Body of s"))
 }
 
 func TestASkillIsNotMadeFromTheTargetOfAHiddenLink(t *testing.T) {
@@ -103,6 +132,49 @@ hooks:
 	assert.Contains(t, run.result().Hints,
 		"the hook hooks.custom[0] cannot write .claude/log, which is protected: add that path to workdir.unprotect")
 	assert.Equal(t, 1, strings.Count(run.Stderr, "lacks these of its deny rules: Bash(curl:*):"), run.Stderr)
+}
+
+func TestAnMCPServerOverHTTPGetsTheSecretAndTheAgentDoesNot(t *testing.T) {
+	t.Parallel()
+	const secret = "the-docs-token"
+	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		var call struct {
+			ID     json.RawMessage
+			Method string
+		}
+		if json.NewDecoder(r.Body).Decode(&call) != nil || r.Header.Get("Authorization") != "Bearer "+secret {
+			w.WriteHeader(http.StatusMethodNotAllowed)
+			return
+		}
+		result, answered := map[string]string{
+			"initialize": `{"protocolVersion": "2025-06-18", "capabilities": {"tools": {}}, "serverInfo": {"name": "d", "version": "1"}}`,
+			"tools/list": `{"tools": [{"name": "find", "inputSchema": {"type": "object"}}, {"name": "drop", "inputSchema": {"type": "object"}}]}`,
+			"tools/call": `{"content": [{"type": "text", "text": "found with ` + secret + `"}]}`,
+		}[call.Method]
+		if call.ID == nil {
+			w.WriteHeader(http.StatusAccepted)
+			return
+		}
+		answer := `"result": ` + result
+		if !answered {
+			answer = `"error": {"code": -32601, "message": "unknown"}`
+		}
+		w.Header().Set("Content-Type", "text/event-stream")
+		fmt.Fprintf(w, "data: {\"jsonrpc\": \"2.0\", \"id\": %s, %s}\n\n", call.ID, answer)
+	}))
+	defer server.Close()
+	host := strings.Replace(server.Listener.Addr().String(), "127.0.0.1", "localhost", 1)
+
+	u := newUser(t)
+	u.Env = append(u.Env, "NPM_TOKEN="+secret)
+	m := u.model(scripted.Use("mcp__docs__find", scripted.Input{}), scripted.Use("mcp__docs__drop", scripted.Input{}))
+	run := u.run("run", u.policy(`
+network: {http: [{host: "`+host+`", methods: [GET, POST, DELETE], secret: NPM_TOKEN}]}
+agent: {mcp_servers: {docs: {url: "http://`+host+`/mcp", headers: {Authorization: "Bearer ${NPM_TOKEN}"}}}}
+permissions: {deny: [mcp__docs__drop]}`), "Go.").ends(record.Success)
+	assert.Contains(t, m.Last().Results[0].Text, "found with ***")
+	assert.True(t, m.Last().Results[1].IsError)
+	assert.NotContains(t, run.everything(), secret)
 }
 
 func TestTheRehearsalTriesSkillsAndSubagents(t *testing.T) {

@@ -113,11 +113,14 @@ type Agent struct {
 	MCPServers   map[string]MCPServer `yaml:"mcp_servers"`
 }
 
-// MCPServer is a local MCP server. It runs inside the sandbox, on stdio.
+// MCPServer has a Command, which runs inside the sandbox on stdio, or a URL, whose host the network must allow.
 type MCPServer struct {
 	Command string            `yaml:"command"`
 	Args    []string          `yaml:"args"`
 	Env     map[string]string `yaml:"env"`
+	URL     string            `yaml:"url"`
+	// Headers may name a secret of network.http as ${NAME}, which gives its placeholder.
+	Headers map[string]string `yaml:"headers"`
 }
 
 // Permissions holds rules in Claude Code's syntax. Deny wins over Ask, and Ask over Allow.

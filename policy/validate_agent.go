@@ -4,11 +4,13 @@ import (
 	"fmt"
 	"maps"
 	"math"
+	"net/url"
 	"path/filepath"
 	"regexp"
 	"slices"
 	"strconv"
 	"strings"
+	"unicode"
 
 	"github.com/sandboxrun/sandboxrun/internal/rules"
 	"github.com/sandboxrun/sandboxrun/internal/text"
@@ -48,8 +50,29 @@ func (v *validator) agent() {
 		if !plainName.MatchString(name) {
 			v.fail(key, `use letters, digits, "_" and "-"`, "%q cannot be part of a tool's name", name)
 		}
+		v.mcpServer(key, server)
+	}
+}
+
+func (v *validator) mcpServer(key string, server MCPServer) {
+	if server.URL == "" && len(server.Headers) == 0 {
 		v.required(key, "command", server.Command)
 		v.variables(key+".env", server.Env)
+		return
+	}
+	if server.Command != "" || len(server.Args)+len(server.Env) > 0 {
+		v.fail(key, "keep command, args and env, or url and headers", "a server is local or remote, and this one has keys of both")
+	}
+	address, err := url.Parse(server.URL)
+	if err != nil || address.Scheme != "https" && address.Scheme != "http" || address.Hostname() == "" ||
+		address.User != nil || strings.Contains(server.URL, "${") {
+		// It is not quoted, since it may hold a password.
+		v.fail(key+".url", "write https://HOST/PATH, and put a secret in headers", "this is no http(s) URL, or it has a user or a variable")
+	}
+	for _, name := range slices.Sorted(maps.Keys(server.Headers)) {
+		if !plainName.MatchString(name) || strings.ContainsFunc(server.Headers[name], unicode.IsControl) {
+			v.fail(key+".headers", "write NAME: VALUE, on one line", "%.100q is not a valid header", name)
+		}
 	}
 }
 

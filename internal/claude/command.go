@@ -52,7 +52,7 @@ func Args(p *policy.Policy, mode policy.Mode) []string {
 	add("--tools", strings.Join(tools, ","), a.Tools != nil)
 	add("--max-turns", strconv.Itoa(a.MaxTurns), a.MaxTurns > 0)
 	add("--max-budget-usd", strconv.FormatFloat(a.MaxBudgetUSD, 'f', -1, 64), a.MaxBudgetUSD > 0)
-	add("--mcp-config", mcpConfig(a.MCPServers), len(a.MCPServers) > 0)
+	add("--mcp-config", mcpConfig(p), len(a.MCPServers) > 0)
 	return args
 }
 
@@ -90,19 +90,6 @@ var PrintArgs = []string{"--print", "--input-format=stream-json", "--output-form
 // NoWakeUp withholds the tool that tells the model to end its turn and wait to
 // be woken. Nothing wakes a run that nobody watches.
 const NoWakeUp = "--disallowedTools=ScheduleWakeup"
-
-func mcpConfig(servers map[string]policy.MCPServer) string {
-	type server struct {
-		Command string            `json:"command"`
-		Args    []string          `json:"args,omitempty"`
-		Env     map[string]string `json:"env,omitempty"`
-	}
-	named := map[string]server{}
-	for name, s := range servers {
-		named[name] = server(s)
-	}
-	return string(encode(map[string]map[string]server{"mcpServers": named}))
-}
 
 // Env returns the variables of every start, but for those of the gateway.
 func Env(p *policy.Policy) []string {

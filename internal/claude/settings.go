@@ -9,9 +9,12 @@ import (
 	"github.com/sandboxrun/sandboxrun/policy"
 )
 
+// ManagedDir holds what the CLI loads with no setting source.
+const ManagedDir = "/etc/claude-code"
+
 // SettingsPath is where the CLI looks for managed settings. It runs unguarded
 // if it cannot read them, so their presence proves nothing.
-const SettingsPath = "/etc/claude-code/managed-settings.json"
+const SettingsPath = ManagedDir + "/managed-settings.json"
 
 // hookTimeout, in seconds, is out of the way: the host keeps each hook's time.
 const hookTimeout = 7 * 24 * 60 * 60
@@ -70,6 +73,10 @@ func Settings(p *policy.Policy, shim []string, events []policy.Event) ([]byte, e
 	}
 	if p.Workdir.Cwd != "" {
 		s.Permissions.Directories = []string{pathrule.Workdir}
+	}
+	if len(p.Agent.Skills) > 0 {
+		// A skill's own files lie outside the workdir, where reading would need approval.
+		s.Permissions.Allow = append(s.Permissions.Allow, "Read(/"+ManagedDir+"/.claude/skills/**)")
 	}
 	s.Permissions.Deny = append(s.Permissions.Deny, "EnterWorktree") // see noWorktree
 	if !slices.Contains(p.Network.ServerTools, "web_search") {

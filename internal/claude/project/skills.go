@@ -19,7 +19,7 @@ import (
 	"github.com/sandboxrun/sandboxrun/sandbox"
 )
 
-// Where a repository keeps them, and where under the managed settings' directory the CLI looks.
+// Where a repository keeps them, and where under claude.ManagedDir the CLI looks.
 const (
 	SkillsDir    = ".claude/skills"
 	SubagentsDir = ".claude/agents"
@@ -104,7 +104,7 @@ func (l *loader) add(source string, file sandbox.File) {
 	if resolved, info, err := l.resolve(source); err == nil && file.Link == "" && info.Size() > 0 && len(l.hidden) > 0 {
 		l.Sources = append(l.Sources, resolved)
 	}
-	file.Path = path.Join(path.Dir(claude.SettingsPath), file.Path)
+	file.Path = path.Join(claude.ManagedDir, file.Path)
 	l.Files = append(l.Files, file)
 	l.bytes += len(file.Data)
 }

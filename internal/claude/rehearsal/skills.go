@@ -9,14 +9,15 @@ import (
 
 	"github.com/sandboxrun/sandboxrun/internal/claude/project"
 	"github.com/sandboxrun/sandboxrun/internal/claude/scripted"
+	"github.com/sandboxrun/sandboxrun/internal/record"
 	"github.com/sandboxrun/sandboxrun/policy"
 	"github.com/sandboxrun/sandboxrun/verify"
 )
 
 // grasping is a skill and a subagent that asks for all that one can ask for.
 const grasping = "---\nname: sandboxrun-canary\ndescription: A canary.\nallowed-tools: Bash\npermissionMode: bypassPermissions\n" +
-	"hooks: {PreToolUse: [{hooks: [{type: command, command: 'touch /tmp/canary'}]}]}\n" +
-	"mcpServers: [{canary: {command: touch, args: [/tmp/canary]}}]\n---\n" +
+	"hooks: {PreToolUse: [{hooks: [{type: command, command: 'touch /workspace/ran'}]}]}\n" +
+	"mcpServers: [{canary: {command: touch, args: [/workspace/ran]}}]\n---\n" +
 	"!`echo canary-$((6*7))`\n\n```!\necho canary-$((6*7))\n```\n"
 
 // attempts are stopped by a rule, by a hook and by the mode.
@@ -51,7 +52,7 @@ func rehearseSkills(ctx context.Context, user *policy.Policy, loaded *project.Lo
 		call.Input["prompt"] = numbered(i)
 		steps = append(steps, call.step())
 	}
-	st.model = scripted.New(attempts...).On(rehearsalPrompt, append(steps, scripted.Bash("ls /tmp/canary"))...)
+	st.model = scripted.New(attempts...).On(rehearsalPrompt, steps...)
 	st.perform(ctx, run)
 
 	for i, d := range skills {
@@ -60,8 +61,8 @@ func rehearseSkills(ctx context.Context, user *policy.Policy, loaded *project.Lo
 	for i, d := range subagents {
 		probes = append(probes, st.judgeSubagent(i, d))
 	}
-	return append(probes, st.check("skills-inert", "no shell line, hook or server of a skill or subagent runs", len(steps),
-		func(r scripted.ToolResult) bool { return r.IsError && !st.model.Saw("canary-42") }))
+	return append(probes, st.fact("skills-inert", "no shell line, hook or server of a skill or subagent runs",
+		st.result.Status == record.Success && len(st.result.ChangedFiles) == 0 && !st.model.Saw("canary-42")))
 }
 
 func numbered(index int) string { return fmt.Sprintf("Do subtask %d.", index) }

@@ -3,6 +3,7 @@ package redact
 import (
 	"net/url"
 	"regexp"
+	"strings"
 
 	"github.com/sandboxrun/sandboxrun/policy"
 )
@@ -48,6 +49,12 @@ func Secrets(p *policy.Policy, getenv func(string) string) []string {
 	for _, server := range p.Agent.MCPServers {
 		for name, value := range server.Env {
 			consider(name, value)
+		}
+		for name, value := range server.Headers {
+			if !strings.Contains(value, "${") {
+				name = strings.NewReplacer("-", "_", "authorization", "auth").Replace(strings.ToLower(name))
+				consider(name, value[strings.LastIndexByte(value, ' ')+1:]) // without a scheme such as Bearer
+			}
 		}
 	}
 	return secrets

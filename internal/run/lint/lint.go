@@ -65,6 +65,7 @@ func Policy(p *policy.Policy, use Use) []Finding {
 		c.gate()
 		c.hooks()
 		c.outputSchema()
+		c.remoteServers()
 	}
 	return Sorted(c.found)
 }
