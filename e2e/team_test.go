@@ -134,6 +134,18 @@ hooks:
 	assert.Equal(t, 1, strings.Count(run.Stderr, "lacks these of its deny rules: Bash(curl:*):"), run.Stderr)
 }
 
+func TestInitCopiesTheTeamsSetUp(t *testing.T) {
+	t.Parallel()
+	u := newUser(t)
+	settings := u.write(".claude/settings.json", `{"permissions": {"deny": ["Read(./secrets/**)"], "allow": ["Bash"]}, "model": "opus"}`)
+	assert.Contains(t, u.run("check", settings).exits(1).Stdout, "run 'sandboxrun init'")
+	u.run("init").exits(0)
+	checked := u.run("check", "sandboxrun.yaml").exits(0).Stdout
+	assert.Contains(t, checked, "Read(./secrets/**)")
+	assert.Contains(t, checked, "no mistakes found")
+	assert.NotContains(t, checked, "Bash")
+}
+
 func TestAnMCPServerOverHTTPGetsTheSecretAndTheAgentDoesNot(t *testing.T) {
 	t.Parallel()
 	const secret = "the-docs-token"

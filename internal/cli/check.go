@@ -73,10 +73,6 @@ func check(ctx context.Context, file, workdir string, floors []string) (*checked
 	result := &checked{Version: 1, Findings: []lint.Finding{}, Rules: []lint.Enforced{}}
 	p, err := policy.Load(file)
 	if err != nil {
-		if finding, ok := lint.NoPolicy(file); ok {
-			result.Findings = append(result.Findings, finding)
-			return result, nil
-		}
 		for _, mistake := range mistakes(err) {
 			if mistake.Line == 0 {
 				return nil, err // There is no file to find mistakes in.
@@ -84,6 +80,7 @@ func check(ctx context.Context, file, workdir string, floors []string) (*checked
 			result.Findings = append(result.Findings,
 				lint.Finding{Severity: lint.Error, Line: mistake.Line, Message: mistake.Message, Fix: mistake.Fix})
 		}
+		result.Findings = append(result.Findings, lint.NoPolicy(file, lint.Error)...)
 		return result, nil
 	}
 	floored, err := p.WithFloors(floors...)
@@ -92,7 +89,7 @@ func check(ctx context.Context, file, workdir string, floors []string) (*checked
 	}
 	use := lint.Use{Mode: policy.ModeBypass, Floored: floored}
 	findings := slices.Concat(lint.Empty(p), lint.Policy(p, use), lint.Workdir(ctx, p, dir, use),
-		lint.Secrets(p, lint.Warning), lint.PassedSecrets(p))
+		lint.Secrets(p, lint.Warning), lint.PassedSecrets(p), lint.NoPolicy(file, lint.Warning))
 	result.Findings = append(result.Findings, lint.Sorted(findings)...)
 	for _, floor := range floored.Floors() {
 		if err := lint.Heed(floor, lint.Floor(floor), warn); err != nil {

@@ -23,6 +23,7 @@ func initCommand() *cobra.Command {
 		Long: `Write a policy for the project in the workdir: its toolchain, a cached set-up that reads
 from this machine's registries, its tests as a fresh gate, and rules for its secrets
 and tests. It knows npm, pnpm, Yarn, Go, pip, uv, Poetry, Cargo, Maven and Gradle.
+It also copies the rules, hooks and MCP servers of .claude/settings.json and .mcp.json.
 
 FILE defaults to sandboxrun.yaml in the workdir, and - is stdout. An existing file
 is never overwritten. A policy counts only when it is given with --policy.`,

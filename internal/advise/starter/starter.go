@@ -13,6 +13,7 @@ import (
 	"go.yaml.in/yaml/v4"
 	"mvdan.cc/sh/v3/syntax"
 
+	"github.com/sandboxrun/sandboxrun/internal/advise/team"
 	"github.com/sandboxrun/sandboxrun/internal/rules/pathrule"
 	"github.com/sandboxrun/sandboxrun/internal/text"
 	"github.com/sandboxrun/sandboxrun/sandbox"
@@ -48,6 +49,7 @@ type plan struct {
 	Gate                        string
 	Secrets, Tests              []string
 	Instructions                []string
+	Team                        team.Lines
 	Notes                       []string
 }
 
@@ -118,7 +120,14 @@ func (p *plan) addRules() {
 	}
 	secrets := []string{".env.local", ".env.development", ".env.production"}
 	p.Secrets = appendNew([]string{".env"}, slices.Concat(p.project.glob(secrets...), p.root.glob(secrets...))...)
-	p.Instructions = p.root.glob("CLAUDE.md", "AGENTS.md")
+	p.Instructions = p.root.glob("CLAUDE.md", ".claude/CLAUDE.md", "AGENTS.md")
+	p.Team = team.Copy(string(p.root))
+	if len(p.root.glob(".claude", ".mcp.json")) > 0 {
+		p.note("The project's set-up for Claude Code is copied. Read its hooks and servers, and the comments on what is not.")
+	}
+	if p.Cwd != "" && len(p.project.glob(".claude", ".mcp.json", "CLAUDE.md")) > 0 {
+		p.note("What %s itself has for Claude Code is left out: only the root's is copied.", p.Cwd)
+	}
 }
 
 // protect makes the project's files that match a pattern read-only.

@@ -144,6 +144,8 @@ func TestLintKnowsWhatThePolicyLacks(t *testing.T) {
 		assert.Contains(t, findings(server+"network: {"+network+"}", nil), want)
 	}
 
-	_, isSettings := lint.NoPolicy(filepath.Join(dir, ".claude/settings.json"))
-	assert.True(t, isSettings)
+	require.NoError(t, os.WriteFile(filepath.Join(dir, "theirs.json"), []byte(`{"mcpServers": {}}`), 0o644))
+	require.NoError(t, os.WriteFile(filepath.Join(dir, "ours.json"), []byte(`{"hooks": {"gate": "true"}}`), 0o644))
+	assert.Len(t, lint.NoPolicy(filepath.Join(dir, "theirs.json"), lint.Error), 1)
+	assert.Empty(t, lint.NoPolicy(filepath.Join(dir, "ours.json"), lint.Error))
 }

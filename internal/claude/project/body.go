@@ -2,6 +2,7 @@ package project
 
 import (
 	"errors"
+	"path"
 	"strings"
 )
 
@@ -15,6 +16,8 @@ var (
 	beforeInline = lazy(`(^|[^!-~])$`)
 	afterInline  = lazy("^(`|" + filled + ")")
 	attachment   = lazy(`(^|[^!-~])@"?[^\s"#]+`)
+	// mayBeFile leaves out "@/components", which is how front ends spell an import.
+	mayBeFile = lazy(`^(~|\.\.?)/|^/(\.|/|(workspace|home|tmp|etc|proc|dev|usr|opt|var)\b)|^"|\$|\.md\b`)
 )
 
 // withoutShell puts a backslash before each "!" that could start a shell line.
@@ -36,9 +39,10 @@ func (w workdir) withoutAttachments(body string) string {
 		before, written, _ := strings.Cut(match, "@")
 		name := strings.TrimRight(strings.TrimPrefix(written, `"`), ".,;:!?)")
 		_, _, err := w.resolve(name)
-		if name == "" || errors.Is(err, errMissing) && !pathLike().MatchString(name) && !strings.ContainsAny(written, `$"`) {
-			return match
+		isFile := name != "" && !path.IsAbs(name) && !errors.Is(err, errMissing)
+		if isFile || mayBeFile().MatchString(written) {
+			return before + `\@` + written
 		}
-		return before + `\@` + written
+		return match
 	})
 }

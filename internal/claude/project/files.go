@@ -42,6 +42,8 @@ type Note struct{ Key, Text string }
 type workdir struct {
 	path   string
 	hidden pathrule.List
+	// hide holds paths of the host, such as that of the signing key.
+	hide []string
 }
 
 func openWorkdir(dir string, deny []policy.Rule) workdir {
@@ -85,6 +87,11 @@ func (w workdir) resolve(name string) (string, fs.FileInfo, error) {
 	info, err := os.Lstat(target)
 	if err != nil {
 		return "", nil, unreadable(err)
+	}
+	for _, path := range w.hide {
+		if hidden, err := os.Stat(path); err == nil && os.SameFile(hidden, info) {
+			return "", nil, errHidden
+		}
 	}
 	return resolved, info, nil
 }

@@ -116,7 +116,7 @@ func TestNoFillingMakesAShellLine(t *testing.T) {
 func TestFoldersAndLinks(t *testing.T) {
 	t.Parallel()
 	dir := tree(t, map[string]string{
-		".claude/skills": "-> ../shared", "shared/a/skill.md": "---\nname: b\nmodel: opus\n---\n@app.route @./x", "shared/a/x/run.sh": "echo",
+		".claude/skills": "-> ../shared", "shared/a/skill.md": "---\nname: b\nmodel: opus\n---\n@app.route @/ui @./x", "shared/a/x/run.sh": "echo",
 		"shared/a/x/SKILL.md": "", "shared/a/.claude/settings.json": "", "shared/a/key.pem": "secret", "shared/a/loop": "-> .",
 		"shared/a/out": "-> ../../../outside.md", "shared/b/SKILL.md": "-> ../../../outside.md", "shared/group/c/SKILL.md": "",
 		"other/A/SKILL.md": "", "agents/loop": "-> .", "agents/out.md": "-> ../../outside.md", "agents/notes.md": "Text.",
@@ -132,7 +132,7 @@ permissions: {deny: ["Read(*.pem)"]}`), dir)
 		files[strings.TrimPrefix(file.Path, "/etc/claude-code/.claude/")] = string(file.Data) + file.Link
 	}
 	assert.Equal(t, map[string]string{
-		"skills/a/SKILL.md": "---\nversion: \"1\"\n---\n@app.route \\@./x", "skills/a/x/run.sh": "echo", "skills/a/loop": "/workspace/shared/a",
+		"skills/a/SKILL.md": "---\nversion: \"1\"\n---\n@app.route @/ui \\@./x", "skills/a/x/run.sh": "echo", "skills/a/loop": "/workspace/shared/a",
 		"agents/r.md": "---\nname: \"r\"\ndescription: \"Use: now\"\ntools: \"\"\nversion: \"1\"\n---\n",
 	}, files)
 	notes := strings.Join(texts(loaded.Notes), "\n")
@@ -143,6 +143,10 @@ permissions: {deny: ["Read(*.pem)"]}`), dir)
 	} {
 		assert.Contains(t, notes, text)
 	}
+
+	loaded, err = Load(parse(t, "agent: {skills: [shared/a]}"), dir, filepath.Join(dir, "shared/a/key.pem"))
+	require.NoError(t, err)
+	assert.Equal(t, []string{"shared/a/skill.md", "shared/a/x/run.sh"}, loaded.Sources)
 
 	for folder, problem := range map[string]string{"gone": "does not exist", "agents/notes.md": "is not a folder", "agents/out.md": "outside"} {
 		_, err := Load(parse(t, "agent: {skills: ["+folder+"]}"), dir)

@@ -12,7 +12,6 @@ import (
 	"github.com/sandboxrun/sandboxrun/internal/rules"
 	"github.com/sandboxrun/sandboxrun/internal/rules/pathrule"
 	"github.com/sandboxrun/sandboxrun/internal/text/jsonedit"
-	"github.com/sandboxrun/sandboxrun/internal/text/yamlfile"
 	"github.com/sandboxrun/sandboxrun/policy"
 )
 
@@ -71,22 +70,16 @@ func DenyRules(dir, file string) ([]rules.Rule, error) {
 	return slices.DeleteFunc(s.Deny, IsException), err
 }
 
-// IsSettings reports whether a file that is no valid policy is a settings file or an .mcp.json.
+// IsSettings reports whether a file is a settings file or an .mcp.json, by its name or by its keys.
 func IsSettings(file string) bool {
-	data, problem := yamlfile.ReadFile(file, maxSettings)
-	if problem != nil {
-		return false
+	if slices.Contains([]string{"settings.json", "settings.local.json", serversFile}, filepath.Base(file)) {
+		return true
 	}
-	text, _ := yamlfile.Text(data, maxSettings)
-	object, err := parseObject(text)
-	if err != nil {
-		return false
-	}
-	named := slices.Contains([]string{"settings.json", "settings.local.json", serversFile}, filepath.Base(file))
-	return named || slices.ContainsFunc([][]byte{
-		jsonedit.Get(object, "mcpServers"), jsonedit.Get(object, "enabledPlugins"),
-		jsonedit.Get(jsonedit.Get(object, "permissions"), "defaultMode"),
-		jsonedit.Get(jsonedit.Get(object, "hooks"), "PreToolUse"), jsonedit.Get(jsonedit.Get(object, "hooks"), "PostToolUse"),
+	object, _ := openWorkdir(filepath.Dir(file), nil).readObject(filepath.Base(file))
+	hooks := jsonedit.Get(object, "hooks")
+	return slices.ContainsFunc([][]byte{
+		jsonedit.Get(object, "mcpServers"), jsonedit.Get(jsonedit.Get(object, "permissions"), "defaultMode"),
+		jsonedit.Get(hooks, "PreToolUse"), jsonedit.Get(hooks, "PostToolUse"),
 	}, func(value []byte) bool { return value != nil })
 }
 

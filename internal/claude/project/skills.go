@@ -47,13 +47,14 @@ type Loaded struct {
 	Skills, Subagents []Definition
 	// Files go into the sandbox's read-only root, where the CLI finds them with no setting source.
 	Files []sandbox.File
-	// Sources names the files of the workdir whose content is in Files, if the policy hides any file.
+	// Sources names the files of the workdir whose content is in Files.
 	Sources []string
 	Notes   []Note
 }
 
-// Load reads agent.skills and agent.subagents from the workdir. Its error is a *policy.Error.
-func Load(p *policy.Policy, dir string) (*Loaded, error) {
+// Load reads agent.skills and agent.subagents from the workdir, but none of the
+// host's files that hide names. Its error is a *policy.Error.
+func Load(p *policy.Policy, dir string, hide ...string) (*Loaded, error) {
 	l := &loader{Loaded: &Loaded{}, keepsModel: p.Agent.Model == "", visited: map[string]bool{}}
 	for _, kind := range []struct {
 		key     string
@@ -62,6 +63,7 @@ func Load(p *policy.Policy, dir string) (*Loaded, error) {
 	}{{"agent.skills", p.Agent.Skills, l.skills}, {"agent.subagents", p.Agent.Subagents, l.subagents}} {
 		for i, folder := range kind.folders {
 			l.workdir = openWorkdir(dir, p.Permissions.Deny)
+			l.hide = hide
 			l.key = yamlfile.Index(kind.key, i)
 			_, info, err := l.resolve(folder)
 			if err == nil && !info.IsDir() {
@@ -101,7 +103,7 @@ func (l *loader) leaveOut(name string, why error) {
 }
 
 func (l *loader) add(source string, file sandbox.File) {
-	if resolved, info, err := l.resolve(source); err == nil && file.Link == "" && info.Size() > 0 && len(l.hidden) > 0 {
+	if resolved, info, err := l.resolve(source); err == nil && file.Link == "" && info.Size() > 0 {
 		l.Sources = append(l.Sources, resolved)
 	}
 	file.Path = path.Join(claude.ManagedDir, file.Path)

@@ -108,7 +108,7 @@ func newSession(config Config) (_ *Session, err error) {
 	if err := cmp.Or(checkInstructions(p, workdir), checkPorts(p)); err != nil {
 		return nil, err
 	}
-	if s.skills, err = project.Load(p, workdir); err != nil {
+	if s.skills, err = project.Load(p, workdir, config.Options.Internal.Hide...); err != nil {
 		return nil, err
 	}
 	s.imports, _ = project.Imports(p, workdir) // run.Prepare has told what is left out

@@ -62,9 +62,12 @@ func (c *checker) teamRules(dir string) {
 	}
 }
 
-// NoPolicy recognises a file of Claude Code's that was given as a policy.
-func NoPolicy(file string) (Finding, bool) {
-	return Finding{Error, 1, "this file is Claude Code's own, and not a policy",
+// NoPolicy finds a file of Claude Code's that was given as a policy. One that has only rules is a valid one.
+func NoPolicy(file string, severity Severity) []Finding {
+	if !project.IsSettings(file) {
+		return nil
+	}
+	return []Finding{{severity, 1, "this file is Claude Code's own, and is not meant as a policy",
 		"run 'sandboxrun init' in the project: it copies the rules, hooks and MCP servers of " +
-			".claude/settings.json and .mcp.json into a policy"}, project.IsSettings(file)
+			".claude/settings.json and .mcp.json into a policy"}}
 }
