@@ -50,7 +50,9 @@ type Spec struct {
 	// Binds start with the workdir.
 	Binds []Bind
 	// Copy says that the workdir is a copy, which may be sent to another machine.
-	Copy     bool
+	Copy bool
+	// Run is the name of the run's directory. It only labels the container.
+	Run      string
 	Progress func(string)
 }
 

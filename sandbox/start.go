@@ -52,7 +52,7 @@ func Start(ctx context.Context, engine Engine, options Options) (*Verified, erro
 }
 
 func (v *Verified) open(ctx context.Context, engine Engine) error {
-	if err := v.start(ctx, rooted{engine, v.root}); err != nil {
+	if err := v.start(ctx, rooted{named{engine, v}, v.root}); err != nil {
 		v.network.close()
 		v.discardWorkdir()
 		return err

@@ -36,6 +36,10 @@ type Outcome struct {
 	RunDir string
 	// Changed lists the paths in the workdir that the sandbox changed.
 	Changed []string
+	// Commits are the ids of its commits in the workdir's own repository, oldest first.
+	Commits []string
+	// Branch is the one that it ended on there, or "".
+	Branch string
 	// Violations describe what it made against the policy. That was moved to RunDir.
 	Violations []string
 	Warnings   []string
@@ -132,6 +136,8 @@ func (v *Verified) close() (Outcome, error) {
 	}
 	done, err := v.workspace.Finish(context.Background())
 	outcome.Changed = done.Changed
+	outcome.Commits = done.Commits
+	outcome.Branch = done.Branch
 	outcome.Violations = done.Violations
 	outcome.Warnings = append(done.Warnings, v.root.warnings(done.Changed)...)
 	if errors.Is(removeErr, ErrViolation) {

@@ -71,6 +71,17 @@ func (v *Verified) makeRunDir() (err error) {
 	return os.MkdirAll(dir, 0o755)
 }
 
+// named gives each container the run's name, which is known once its directory has been made.
+type named struct {
+	Engine
+	sandbox *Verified
+}
+
+func (e named) Start(ctx context.Context, spec *Spec) (Container, error) {
+	spec.Run = filepath.Base(disk.RealPath(e.sandbox.options.RunDir))
+	return e.Engine.Start(ctx, spec)
+}
+
 func exists(path string) bool {
 	_, err := os.Lstat(path)
 	return !os.IsNotExist(err)

@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -14,6 +15,7 @@ import (
 
 	"github.com/sandboxrun/sandboxrun/internal/record"
 	"github.com/sandboxrun/sandboxrun/internal/run"
+	"github.com/sandboxrun/sandboxrun/internal/run/runs"
 	"github.com/sandboxrun/sandboxrun/internal/text"
 	"github.com/sandboxrun/sandboxrun/internal/workspace"
 	"github.com/sandboxrun/sandboxrun/internal/workspace/patch"
@@ -30,39 +32,43 @@ not at all, and never outside the directory or to a protected path. Only files c
 nothing is staged or committed.
 
 For a batch, the patch of each successful task goes to that task's workdir, in the order
-of the task file. Those that conflict are named and left out, and the exit code is 1.`,
-		Example: "  sandboxrun apply out\n  sandboxrun apply --reverse out\n  sandboxrun apply -C clone shard-*",
+of the task file. Those that conflict are named and left out, and the exit code is 1.
+
+With --branch, no file changes. The new branch starts where the run did, and has the
+agent's commits and one for what was left uncommitted. A batch gives NAME/ID for each task.
+
+'last' is the newest run of the directory.`,
+		Example: `  sandboxrun apply last
+  sandboxrun apply --reverse out
+  sandboxrun apply --branch agent/fix out
+  sandboxrun apply -C clone shard-*`,
 	}
 	workdir := cmd.Flags().StringP("workdir", "C", "",
 		"the `DIR` to change (default: the current one, or for a batch each task's workdir)")
 	reverse := cmd.Flags().BoolP("reverse", "R", false, "take the changes back")
+	branch := cmd.Flags().String("branch", "", "make the work a new branch `NAME`, and change no file")
 	addVerifyKey(cmd)
 	cmd.RunE = func(cmd *cobra.Command, dirs []string) (err error) {
 		if len(dirs) == 0 {
 			return errors.New("name the directory of a run or a batch, as in 'sandboxrun apply out'")
-		}
-		if _, err := verifyRecords(cmd, dirs); err != nil {
-			return err
 		}
 		if cmd.Flags().Changed("workdir") {
 			if *workdir, err = run.Workdir(*workdir); err != nil {
 				return err
 			}
 		}
-		var steps []applyStep
-		var shards []*record.Summary
-		for _, dir := range dirs {
-			more, summary, err := stepsIn(dir, *workdir)
-			if err != nil {
-				return err
-			}
-			steps = append(steps, more...)
-			if summary != nil && summary.AllTasks != nil {
-				shards = append(shards, summary)
-			}
+		if err := resolveLast(cmp.Or(*workdir, "."), dirs); err != nil {
+			return err
 		}
-		if absent := absentTasks(shards); len(absent) > 0 {
-			say("left out: the tasks of shards that were not named: " + text.FirstFew(absent))
+		if _, err := verifyRecords(cmd, dirs); err != nil {
+			return err
+		}
+		steps, err := allSteps(dirs, *workdir)
+		if err == nil && cmd.Flags().Changed("branch") {
+			err = nameBranches(cmd.Context(), steps, *branch, *reverse)
+		}
+		if err != nil {
+			return err
 		}
 		if *reverse {
 			slices.Reverse(steps)
@@ -72,8 +78,32 @@ of the task file. Those that conflict are named and left out, and the exit code 
 	return cmd
 }
 
+func allSteps(dirs []string, workdir string) ([]applyStep, error) {
+	var steps []applyStep
+	var shards []*record.Summary
+	for _, dir := range dirs {
+		more, summary, err := stepsIn(dir, workdir)
+		if err != nil {
+			return nil, err
+		}
+		steps = append(steps, more...)
+		if summary != nil && summary.AllTasks != nil {
+			shards = append(shards, summary)
+		}
+	}
+	if absent := absentTasks(shards); len(absent) > 0 {
+		say("left out: the tasks of shards that were not named: " + text.FirstFew(absent))
+	}
+	return steps, nil
+}
+
 // An applyStep is one run's patch and the directory that it goes to.
-type applyStep struct{ name, runDir, workdir string }
+type applyStep struct {
+	name, runDir, workdir string
+	isTask                bool
+	// branch, if set, gets the work in place of the files.
+	branch string
+}
 
 // stepsIn lists the patches of a run, or of a batch along with its summary.
 // workdir is "" unless the user named one.
@@ -149,7 +179,7 @@ func batchSteps(dir string, summary *record.Summary, workdir string) (steps []ap
 	}
 	unsuccessful := 0
 	for _, task := range tasks {
-		step := applyStep{name: task.ID, runDir: filepath.Join(dir, task.ID), workdir: workdir}
+		step := applyStep{name: task.ID, runDir: filepath.Join(dir, task.ID), workdir: workdir, isTask: true}
 		if task.Status != record.Success {
 			unsuccessful++
 			continue
@@ -187,10 +217,6 @@ func sameDir(a, b string) bool {
 }
 
 func applyAll(ctx context.Context, out io.Writer, steps []applyStep, reverse bool) error {
-	done, already := "applied to", "already applied to"
-	if reverse {
-		done, already = "taken back in", "nothing to take back in"
-	}
 	// Each target is scanned once, and held only while it has patches to come.
 	targets := map[string]*workspace.Target{}
 	last := map[string]int{}
@@ -199,26 +225,21 @@ func applyAll(ctx context.Context, out io.Writer, steps []applyStep, reverse boo
 	}
 	var failed []string
 	for i, step := range steps {
-		changed, err := step.apply(ctx, targets, reverse)
+		line, err := step.apply(ctx, targets, reverse)
 		if last[step.workdir] == i {
 			delete(targets, step.workdir)
 		}
-		var line string
-		switch {
-		case err != nil && ctx.Err() != nil:
+		if err != nil && ctx.Err() != nil {
 			return exit(record.Interrupted.ExitCode(), fmt.Errorf("interrupted before %s: run the same command again", step.name))
-		case errors.Is(err, patch.ErrApplied):
-			line = already + " " + step.workdir
-		case err != nil:
+		} else if err != nil {
 			failed = append(failed, step.name)
 			say(fmt.Sprintf("%s: %v", step.name, err))
 			continue
-		case len(changed) == 0:
-			line = "no changes"
-		default:
-			line = fmt.Sprintf("%s %s: %s", done, step.workdir, text.FirstFew(changed))
 		}
 		fmt.Fprintln(out, text.Line(step.name+": "+line))
+		if err := runs.MarkApplied(step.runDir, !reverse); err != nil {
+			warn(fmt.Sprintf("'sandboxrun runs prune' will not know of this: %v", err))
+		}
 	}
 	switch {
 	case len(failed) == 0:
@@ -229,13 +250,32 @@ func applyAll(ctx context.Context, out io.Writer, steps []applyStep, reverse boo
 	return exit(exitFailed, fmt.Errorf("%d of %d patches were left out whole: %s", len(failed), len(steps), text.FirstFew(failed)))
 }
 
-func (s applyStep) apply(ctx context.Context, targets map[string]*workspace.Target, reverse bool) ([]string, error) {
+// apply returns a line that says what it did.
+func (s applyStep) apply(ctx context.Context, targets map[string]*workspace.Target, reverse bool) (string, error) {
 	if targets[s.workdir] == nil {
-		target, err := workspace.OpenTarget(ctx, s.workdir, func(line string) { say("warning: " + line) })
+		target, err := workspace.OpenTarget(ctx, s.workdir, warn)
 		if err != nil {
-			return nil, err
+			return "", err
 		}
 		targets[s.workdir] = target
 	}
-	return targets[s.workdir].Apply(ctx, s.runDir, reverse)
+	if s.branch != "" {
+		return s.makeBranch(ctx, targets[s.workdir])
+	}
+	done, already := "applied to", "already applied to"
+	if reverse {
+		done, already = "taken back in", "nothing to take back in"
+	}
+	changed, err := targets[s.workdir].Apply(ctx, s.runDir, reverse)
+	switch {
+	case errors.Is(err, patch.ErrApplied):
+		return already + " " + s.workdir, nil
+	case errors.Is(err, patch.ErrConflict):
+		return "", fmt.Errorf("%w\n%s", err, s.afterConflict(reverse))
+	case err != nil:
+		return "", err
+	case len(changed) == 0:
+		return "no changes", nil
+	}
+	return fmt.Sprintf("%s %s: %s", done, s.workdir, text.FirstFew(changed)), nil
 }

@@ -24,6 +24,7 @@ import (
 	"github.com/sandboxrun/sandboxrun/internal/run"
 	"github.com/sandboxrun/sandboxrun/internal/run/agent"
 	"github.com/sandboxrun/sandboxrun/internal/run/lint"
+	"github.com/sandboxrun/sandboxrun/internal/run/runs"
 )
 
 func init() { commands = append(commands, batchCommand) }
@@ -130,6 +131,11 @@ func runBatch(ctx context.Context, config batch.Config, shared agent.Config, asJ
 		return err
 	}
 	defer b.Close()
+	listed, err := runs.Begin(b.Dir(), shared.Options.Workdir, true)
+	if err != nil {
+		warn("this batch is not in 'sandboxrun runs list': " + err.Error())
+	}
+	defer listed.Close()
 	// The records are about to change, so an earlier signature becomes part of the batch's history.
 	earlier := filepath.Join(b.Dir(), record.AttestationFile)
 	err = os.Rename(earlier, filepath.Join(b.Dir(), record.BatchStateDir, "."+record.AttestationFile))

@@ -126,7 +126,7 @@ func chooseConversation(
 	request *caller.Request, shelf conversation.Shelf, flags *sandboxFlags,
 ) (*conversation.Conversation, error) {
 	if request.Resume != nil && *request.Resume != "" {
-		return findConversation(*request.Resume, flags.out)
+		return findConversation(*request.Resume, flags.workdir, flags.out)
 	} else if request.Resume == nil && !request.Continue {
 		return nil, nil
 	}
@@ -137,7 +137,7 @@ func chooseConversation(
 	case len(kept) == 0:
 		return nil, fmt.Errorf("no conversation has been kept for %s: leave out --continue and --resume", flags.workdir)
 	case request.Resume == nil:
-		return findConversation(kept[0].ID, "")
+		return findConversation(kept[0].ID, flags.workdir, "")
 	}
 	list := "--resume needs a session id or a run's directory. The latest here:"
 	for _, entry := range kept[:min(len(kept), maxListed)] {

@@ -18,7 +18,8 @@ func reportCommand() *cobra.Command {
 		Short: "Render stored runs, batches or verifications",
 		Long: `Render what a run or a batch left in its directory, or a file saved from
 'verify --format json'. The directories of a batch's shards are merged into one
-report, which names each task that is missing.
+report, which names each task that is missing. 'last' is the newest run of the current
+directory.
 
 The exit code is 0 whenever the report was written, whatever it says. A result that
 contradicts its own gate or audit is refused.`,
@@ -27,6 +28,9 @@ contradicts its own gate or audit is refused.`,
 		RunE: func(cmd *cobra.Command, paths []string) error {
 			if len(paths) == 0 {
 				return errors.New("name the directory of a run or a batch, as in 'sandboxrun report out'")
+			}
+			if err := resolveLast(".", paths); err != nil {
+				return err
 			}
 			signer, err := verifyRecords(cmd, paths)
 			if err != nil {

@@ -38,7 +38,7 @@ Ctrl-C interrupts the agent, and a second one kills it. Nothing is undone.`,
 	flags := addSandboxFlags(cmd)
 	asJSON := cmd.Flags().Bool("json", false, "print the result as one JSON document")
 	stream := cmd.Flags().Bool("stream", false, "show the agent's text as it arrives")
-	resume := cmd.Flags().String("resume", "", "go on with the conversation of `RUN-DIR`, or of a session id")
+	resume := cmd.Flags().String("resume", "", "go on with the conversation of `RUN-DIR`, of last, or of a session id")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		prompt, err := readPrompt(args)
 		if err != nil {
@@ -46,7 +46,7 @@ Ctrl-C interrupts the agent, and a second one kills it. Nothing is undone.`,
 		}
 		var resumed *conversation.Conversation
 		if cmd.Flags().Changed("resume") {
-			if resumed, err = findConversation(*resume, flags.out); err != nil {
+			if resumed, err = findConversation(*resume, flags.workdir, flags.out); err != nil {
 				return err
 			}
 		}

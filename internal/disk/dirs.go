@@ -31,3 +31,14 @@ func under(variable, inHome string, elem []string) (string, error) {
 	}
 	return filepath.EvalSymlinks(dir) // runc refuses a root that it reaches through a link
 }
+
+// RealPath returns the absolute path without links, or as much of that as can be had.
+func RealPath(path string) string {
+	if absolute, err := filepath.Abs(path); err == nil {
+		path = absolute
+	}
+	if resolved, err := filepath.EvalSymlinks(path); err == nil {
+		return resolved
+	}
+	return path
+}

@@ -140,6 +140,16 @@ func Abandoned(dir, lockName string, match func(fs.DirEntry) bool) iter.Seq[*Loc
 	}
 }
 
+// IsHeld reports whether somebody has locked path. To tell, it takes the lock for a moment.
+func IsHeld(path string) bool {
+	lock, err := openEntry(path, Itself)
+	if err != nil {
+		return false
+	}
+	defer lock.Close()
+	return errors.Is(syscall.Flock(int(lock.file.Fd()), syscall.LOCK_EX|syscall.LOCK_NB), syscall.EWOULDBLOCK)
+}
+
 // openEntry follows no link and waits on no pipe, since others can write to some of these directories.
 func openEntry(path, lockName string) (*Lock, error) {
 	flags := os.O_RDWR | os.O_CREATE

@@ -62,6 +62,9 @@ type Result struct {
 	Usage         Usage    `json:"usage"`
 	Denials       []Denial `json:"denials"`
 	ChangedFiles  []string `json:"changed_files"`
+	// Commits are the ids of the sandbox's commits, oldest first. Branch is the one that it ended on.
+	Commits []string `json:"commits,omitempty"`
+	Branch  string   `json:"branch,omitempty"`
 
 	StartedAt time.Time `json:"started_at,omitzero"`
 	// PreparationMS is the time until the sandbox was proved, which on first use

@@ -71,6 +71,11 @@ type Task struct {
 	DurationMS    int64   `json:"duration_ms"`
 }
 
+const killedReason = "the batch was killed during this attempt"
+
+// WasKilled reports whether ReadSummary found the task running in a batch that no longer does.
+func (t Task) WasKilled() bool { return t.Reason == killedReason }
+
 // Count is the number of tasks with a status.
 func (s *Summary) Count(status Status) (n int) {
 	for _, task := range s.Tasks {
@@ -101,7 +106,7 @@ func ReadSummary(dir string) (*Summary, error) {
 	for i := range s.Tasks {
 		if task := &s.Tasks[i]; task.Status == Running {
 			task.Status = Interrupted
-			task.Reason = "the batch was killed during this attempt"
+			task.Reason = killedReason
 		}
 	}
 	return s, nil

@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/sandboxrun/sandboxrun/internal/record"
+	"github.com/sandboxrun/sandboxrun/internal/run/runs"
 	"github.com/sandboxrun/sandboxrun/internal/run/services"
 	"github.com/sandboxrun/sandboxrun/internal/workspace"
 	"github.com/sandboxrun/sandboxrun/policy"
@@ -44,6 +45,7 @@ type Job struct {
 	Killed bool
 
 	config Config
+	listed *runs.Start
 }
 
 // ExitCode is the program's exit code for how the job ended.
@@ -68,6 +70,8 @@ func Do(ctx context.Context, config Config, work func(context.Context, *Job) err
 		return j
 	}
 	j.Dir.SetRedact(config.redactor.Text)
+	j.list()
+	defer j.listed.Close()
 	if err := j.start(ctx); err != nil {
 		j.refuse(ctx, err)
 	} else {
@@ -76,6 +80,17 @@ func Do(ctx context.Context, config Config, work func(context.Context, *Job) err
 	}
 	j.write()
 	return j
+}
+
+// list makes the run known to `runs list`. A batch is listed as one.
+func (j *Job) list() {
+	if j.config.Options.Internal.Base != nil {
+		return
+	}
+	var err error
+	if j.listed, err = runs.Begin(j.Dir.Path, j.config.Options.Workdir, false); err != nil {
+		j.Result.Warnings = append(j.Result.Warnings, "this run is not in 'sandboxrun runs list': "+err.Error())
+	}
 }
 
 // CreateDir makes out the directory of a new run in workdir.
@@ -168,6 +183,8 @@ func (j *Job) conclude(ctx context.Context, workErr error) {
 	interrupted := context.Cause(ctx)
 	outcome, closeErr := j.Sandbox.Close()
 	r.ChangedFiles = outcome.Changed
+	r.Commits = outcome.Commits
+	r.Branch = j.Dir.Redact(outcome.Branch)
 	r.Warnings = append(r.Warnings, outcome.Warnings...)
 	r.Hints = append(r.Hints, outcome.Hints...)
 	r.Resources = record.Resources{
@@ -240,6 +257,7 @@ func (j *Job) write() {
 	// A mistake of the user's touches nothing. In a batch it is one task's result.
 	if j.Err != nil && j.config.Options.Internal.Base == nil {
 		j.fault(j.Dir.Undo())
+		j.listed.Undo()
 		return
 	}
 	j.fault(j.Dir.Close())

@@ -15,6 +15,7 @@ import (
 	"github.com/sandboxrun/sandboxrun/internal/record"
 	"github.com/sandboxrun/sandboxrun/internal/record/redact"
 	"github.com/sandboxrun/sandboxrun/internal/rules"
+	"github.com/sandboxrun/sandboxrun/internal/workspace"
 	"github.com/sandboxrun/sandboxrun/policy"
 	"github.com/sandboxrun/sandboxrun/verify"
 )
@@ -104,9 +105,7 @@ func shownBy(report *verify.Report) (kept protections) {
 			kept.Permissions.Deny = append(kept.Permissions.Deny, policy.Rule{Rule: name})
 		}
 	}
-	kept.Workdir.Copy = slices.ContainsFunc(report.Notes, func(note string) bool {
-		return strings.HasPrefix(note, "The sandbox works on a copy of ")
-	})
+	kept.Workdir.Copy = workspace.SaysCopy(report.Notes)
 	return kept
 }
 

@@ -12,6 +12,7 @@ import (
 	"github.com/sandboxrun/sandboxrun/internal/disk"
 	"github.com/sandboxrun/sandboxrun/internal/record"
 	"github.com/sandboxrun/sandboxrun/internal/text"
+	"github.com/sandboxrun/sandboxrun/internal/workspace/branch"
 	"github.com/sandboxrun/sandboxrun/internal/workspace/git"
 	"github.com/sandboxrun/sandboxrun/internal/workspace/guard"
 	"github.com/sandboxrun/sandboxrun/internal/workspace/patch"
@@ -28,6 +29,8 @@ type Target struct {
 	planned origin
 	// marks are the changes so far that could help a later patch to make a git directory.
 	marks []git.Difference
+	// repository is opened for the first branch.
+	repository *branch.Repository
 }
 
 // OpenTarget looks at what is protected in dir. warn gets what the user should know, each line once.

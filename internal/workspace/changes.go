@@ -70,7 +70,7 @@ func quote(path string) string {
 }
 
 func (e *ending) writeOrigin(result patch.Result, modes []patch.Mode) error {
-	o := newOrigin(e.Spec, e.Dir, e.Before.Root, e.after.Root)
+	o := e.newOrigin()
 	o.Modes = modes
 	for _, omitted := range result.Omitted {
 		o.Omitted = append(o.Omitted, omitted.Path)

@@ -139,8 +139,12 @@ func (e *ending) returnWork(ctx context.Context, r sandboxRepo, objects []string
 		return err
 	}
 	rules := e.rulesFor(r.Repo)
+	head := r.HeadCommits()
 	if err := e.holdBack(ctx, r, rules, objects); err != nil {
 		return err
+	}
+	if err := e.recordCommits(r, head, rules); err != nil {
+		e.warn("`sandboxrun apply --branch` will not find the sandbox's commits: %v", err)
 	}
 	if r.Unsigned() {
 		e.warn("%syour git signs, but the sandbox has no key, so its commits are unsigned: "+
@@ -154,6 +158,7 @@ func (e *ending) returnWork(ctx context.Context, r sandboxRepo, objects []string
 		for _, line := range report.Warnings {
 			e.warn("%s", line)
 		}
+		e.bundleForClones(ctx, r)
 		return err
 	}
 	file, err := e.bundle(ctx, r)

@@ -15,6 +15,9 @@ import (
 // An Outcome is what a run did to its workdir. Its texts hold names that the sandbox chose.
 type Outcome struct {
 	Changed []string
+	// Commits came back from the top repository, oldest first. Branch is the one that it ended on.
+	Commits []string
+	Branch  string
 	// Violations make the run's status policy_violation.
 	Violations []string
 	Warnings   []string
@@ -62,6 +65,9 @@ func (w *Workspace) Finish(ctx context.Context) (Outcome, error) {
 	}
 	defer e.root.Close()
 	e.compare()
+	if top := w.topRepo(); top != nil {
+		e.Branch = top.StartBranch()
+	}
 	if err := OverLimit(w.usage(ctx, e.after)-w.startUsage, w.diskLimit); err != nil && !w.recovering {
 		e.violation("%v", err)
 	}

@@ -11,6 +11,7 @@ import (
 	"github.com/google/renameio/v2"
 
 	"github.com/sandboxrun/sandboxrun/internal/record"
+	"github.com/sandboxrun/sandboxrun/internal/workspace/branch"
 	"github.com/sandboxrun/sandboxrun/internal/workspace/guard"
 	"github.com/sandboxrun/sandboxrun/internal/workspace/patch"
 	"github.com/sandboxrun/sandboxrun/internal/workspace/tree"
@@ -33,11 +34,17 @@ type origin struct {
 	// Moved are the changed files that may hold all that is left of a file outside the patch.
 	Moved          []move `json:"moved,omitempty"`
 	DeletedIgnored int    `json:"deleted_ignored,omitempty"`
+
+	Git branch.History `json:"git,omitzero"`
 }
 
-func newOrigin(spec guard.Spec, workdir string, before, after *tree.Node) origin {
-	o := origin{Version: 1, Unprotect: spec.Unprotect, Workdir: patch.Name(workdir)}
-	for _, rule := range spec.Rules {
+func (e *ending) newOrigin() origin {
+	o := origin{Version: 1, Unprotect: e.Spec.Unprotect, Workdir: patch.Name(e.Dir)}
+	if top := e.topRepo(); top != nil {
+		o.Git.Base = top.Base()
+	}
+	before := e.Before.Root
+	for _, rule := range e.Spec.Rules {
 		switch {
 		case !rule.Builtin && rule.Pattern != "":
 			o.Denied = append(o.Denied, rule.Pattern)
@@ -49,7 +56,7 @@ func newOrigin(spec guard.Spec, workdir string, before, after *tree.Node) origin
 	for _, n := range before.Children {
 		// Most projects have the same dotfiles, and an untracked file is not in a clone.
 		inClone := n.Tracked || !before.Tracked && before.Child(".git") == nil && !n.Ignored && !n.Closed
-		if inClone && n.Name[0] != '.' && after.Child(n.Name) != nil && len(o.Landmarks) < maxLandmarks {
+		if inClone && n.Name[0] != '.' && e.after.Root.Child(n.Name) != nil && len(o.Landmarks) < maxLandmarks {
 			o.Landmarks = append(o.Landmarks, patch.Name(n.Name))
 		}
 	}

@@ -171,8 +171,15 @@ func (w *Workspace) makeCopy(ctx context.Context, s *survey) (err error) {
 	if w.Before, err = tree.Copy(ctx, s.tree, s.files, w.Root(), inside(s.tree.Owner), blanks(w.plan, s)); err != nil {
 		return err
 	}
-	w.notes = append(w.notes, "The sandbox works on a copy of "+w.Dir+".")
+	w.notes = append(w.notes, copyNote+w.Dir+".")
 	return nil
+}
+
+const copyNote = "The sandbox works on a copy of "
+
+// SaysCopy reports whether the notes of a verification are those of a run on a copy.
+func SaysCopy(notes []string) bool {
+	return slices.ContainsFunc(notes, func(note string) bool { return strings.HasPrefix(note, copyNote) })
 }
 
 // blanks returns what a copy holds only as empty mount points.

@@ -37,6 +37,7 @@ func (e *Engine) newRequest(spec *sandbox.Spec, image *baseImage) request {
 		// StdinOnce ends the guest's stdin, and so the container, when the runner dies.
 		OpenStdin: true, StdinOnce: true, AttachStdin: true, AttachStdout: true, AttachStderr: true,
 	}
+	config.Labels["sandboxrun.run"] = spec.Run
 	limits := spec.Limits
 	host := &container.HostConfig{
 		Runtime:    e.Runtime,

@@ -41,6 +41,7 @@ func (m *machine) config(spec *sandbox.Spec, b *bundle, rootfs string) *specs.Sp
 			ReadonlyPaths: slices.DeleteFunc(slices.Clone(evidence.ReadOnlyPaths), func(p string) bool { return p == "/sys" }),
 		},
 	}
+	config.Annotations = map[string]string{"sandboxrun.run": spec.Run}
 	if m.subordinate != nil {
 		config.Linux.Namespaces = append(config.Linux.Namespaces, specs.LinuxNamespace{Type: specs.UserNamespace})
 		config.Linux.UIDMappings = sandboxMappings(spec.UID)

@@ -87,16 +87,17 @@ func (d Dir) UserConfig(ctx context.Context) (Config, error) {
 	if err := Wait(cmd, "config"); err != nil {
 		return nil, err
 	}
-	return slices.DeleteFunc(parseList(out.String()), func(s Setting) bool { return s.File == "" }), nil
+	return slices.DeleteFunc(ParseList(out.String()), func(s Setting) bool { return s.File == "" }), nil
 }
 
 // ParseConfig reads the text of a config file as data: includes are not followed.
 func ParseConfig(ctx context.Context, text string) (Config, error) {
 	out, err := Dir(os.DevNull).Output(ctx, text, "config", "--file=-", "--no-includes", "--list", "-z", "--show-origin")
-	return parseList(out), err
+	return ParseList(out), err
 }
 
-func parseList(output string) Config {
+// ParseList reads the output of `git config --list -z --show-origin`.
+func ParseList(output string) Config {
 	var config Config
 	for fields := Fields(output); len(fields) >= 2; fields = fields[2:] {
 		key, value, hasValue := strings.Cut(fields[1], "\n")
@@ -110,4 +111,15 @@ func parseList(output string) Config {
 		config = append(config, setting)
 	}
 	return config
+}
+
+// ParseFilters reads the output of `git check-attr -z filter`, and returns the filter of each path that has one.
+func ParseFilters(output string) map[string]string {
+	filters := map[string]string{}
+	for fields := strings.Split(output, "\x00"); len(fields) >= 3; fields = fields[3:] {
+		if name := fields[2]; !slices.Contains([]string{"unspecified", "unset", "set", ""}, name) {
+			filters[fields[0]] = name
+		}
+	}
+	return filters
 }

@@ -24,8 +24,10 @@ import (
 // ErrApplied is the error for a patch whose changes the target already has.
 var ErrApplied = errors.New("the changes are there already")
 
-// conflict says why a patch does not fit the target.
-func conflict(reason string) error { return errors.New("conflict: " + reason) }
+// ErrConflict matches the error for a patch that does not fit the target.
+var ErrConflict = errors.New("conflict")
+
+func conflict(reason string) error { return fmt.Errorf("%w: %s", ErrConflict, reason) }
 
 // ErrNoFit is the error for a patch that fails Application.MustFit.
 var ErrNoFit = errors.New("the patch changes no file that the target has")

@@ -100,11 +100,7 @@ func (r *Repo) filtersOf(ctx context.Context, paths []string, sets ...Attributes
 		if err != nil {
 			return nil, fmt.Errorf("find the files that have a filter: %w", err)
 		}
-		for fields := strings.Split(out, "\x00"); len(fields) >= 3; fields = fields[3:] {
-			if name := fields[2]; !slices.Contains([]string{"unspecified", "unset", "set", ""}, name) {
-				filters[fields[0]] = name
-			}
-		}
+		maps.Copy(filters, git.ParseFilters(out))
 	}
 	return filters, nil
 }

@@ -44,6 +44,7 @@ func (w *Work) HoldBack(ctx context.Context, checks Checks) ([]string, error) {
 	if err != nil {
 		return nil, err
 	}
+	w.flawOf = flawOf
 	undoing, err := w.undoingFlaws(ctx, checks.Rules)
 	if err != nil {
 		return nil, err
@@ -154,7 +155,7 @@ func (w *Work) lostCommits(ctx context.Context, objects []string) (map[string]bo
 // after `git checkout other`, `git commit -a` would take this branch's version to that one.
 func (w *Work) undoingFlaws(ctx context.Context, rules Rules) (map[string][]flaw, error) {
 	flaws := map[string][]flaw{}
-	start := commitOf(w.repo.Head, w.repo.Refs)
+	start := w.repo.Base()
 	protected := rules.Protected(w.changes())
 	if start == "" || len(protected) == 0 {
 		return flaws, nil

@@ -41,6 +41,8 @@ type Work struct {
 
 	commits    []*commit // the new ones, parents first
 	commitByID map[string]*commit
+	// flawOf says why HoldBack found a version unfit for the host's history.
+	flawOf map[version]string
 }
 
 type stash struct{ id, message string }
