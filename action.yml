@@ -11,7 +11,7 @@ inputs:
   prompt:
     description: The task, for `run`.
   api-key:
-    description: The model's key. It stays outside the sandbox. Without it, the ANTHROPIC_* variables of the step apply.
+    description: The model's key. It stays outside the sandbox. Without it, the step's variables apply, also those for Bedrock, Vertex or Foundry.
   policy:
     description: The policy file. Without it the defaults hold.
   workdir:

@@ -86,8 +86,9 @@ type Result struct {
 
 // Run starts a sandbox, proves its isolation, gives the agent the task and waits
 // for the end. The model's address and key come from ANTHROPIC_BASE_URL and from
-// ANTHROPIC_API_KEY, ANTHROPIC_AUTH_TOKEN or CLAUDE_CODE_OAUTH_TOKEN; the key
-// stays outside the sandbox. Run prints nothing, and may be called concurrently.
+// ANTHROPIC_API_KEY, ANTHROPIC_AUTH_TOKEN or CLAUDE_CODE_OAUTH_TOKEN, or from the
+// CLI's variables for Bedrock, Vertex or Foundry; the credential stays outside the
+// sandbox. Run prints nothing, and may be called concurrently.
 //
 // The error is nil only if the status is "success". After a mistake in the task
 // the Result is zero, and nothing was started. After any other ending the Result

@@ -104,7 +104,7 @@ func (f *batchFlags) batchConfig(ctx context.Context, path string, shared *agent
 	if err := checkTasks(ctx, path, ours, c); err != nil {
 		return c, err
 	}
-	if _, err := shared.Upstream(); err != nil {
+	if _, err := shared.Provider(ctx); err != nil {
 		return c, err
 	}
 	shared.Limiter = gateway.NewLimiter()

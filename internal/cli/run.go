@@ -29,7 +29,8 @@ The mode is bypassPermissions unless the policy or --mode sets another.
 
 The agent's answer goes to stdout, progress and the summary to stderr. The model's
 key comes from ANTHROPIC_API_KEY, ANTHROPIC_AUTH_TOKEN or CLAUDE_CODE_OAUTH_TOKEN,
-and never enters the sandbox.
+and never enters the sandbox. Nor do the credentials for Bedrock, Vertex or Foundry,
+which the CLI's own variables choose, such as CLAUDE_CODE_USE_BEDROCK=1.
 
 Ctrl-C interrupts the agent, and a second one kills it. Nothing is undone.`,
 		Example: `  sandboxrun run "Make the tests pass" --gate 'python3 -m unittest' --deny 'Edit(tests/**)'

@@ -4,6 +4,7 @@ import (
 	"bufio"
 	"bytes"
 	"cmp"
+	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -28,9 +29,14 @@ type ToolUse struct{ ID, Name string }
 // relay passes an answer with status 200 to the sandbox. Each part is observed
 // before the sandbox can act on it.
 func (c *call) relay(w http.ResponseWriter, resp *http.Response) error {
-	if strings.HasPrefix(resp.Header.Get("Content-Type"), "text/event-stream") {
+	switch kind := resp.Header.Get("Content-Type"); {
+	case strings.HasPrefix(kind, "text/event-stream"):
 		c.writeHeader(w, resp)
 		return c.relayEvents(w, resp.Body)
+	case c.route.framed && !strings.Contains(kind, "json"): // a proxy may have lost the type
+		resp.Header.Set("Content-Type", framesType)
+		c.writeHeader(w, resp)
+		return c.relayFrames(w, resp.Body)
 	}
 	body, err := c.readAnswer(resp)
 	if err != nil {
@@ -43,17 +49,18 @@ func (c *call) relay(w http.ResponseWriter, resp *http.Response) error {
 }
 
 // relayFailure passes any other answer to the sandbox, unless the request is to be sent again.
-func (c *call) relayFailure(w http.ResponseWriter, resp *http.Response) (again bool, err error) {
+func (c *call) relayFailure(ctx context.Context, w http.ResponseWriter, resp *http.Response) (again bool, err error) {
 	body, err := c.readAnswer(resp)
 	if err != nil {
 		return false, err
 	}
-	f := failure{status: resp.StatusCode, header: resp.Header, body: body, message: "the API answered " + resp.Status}
-	if json.Valid(body) {
-		f.message = cmp.Or(errorMessage(body), f.message)
-	}
-	if c.judge(f) {
+	f := failure{status: resp.StatusCode, header: resp.Header, body: body}
+	f.message = cmp.Or(errorMessage(body), "the API answered "+resp.Status)
+	if c.judge(ctx, f) {
 		return true, nil
+	}
+	if f.status == http.StatusNotFound && !c.route.counting {
+		c.exchange.Hint = "the API answered 404: check " + c.Upstream.NotFound
 	}
 	if c.stopCause() != nil {
 		resp.Header.Set("X-Should-Retry", "false")
@@ -160,14 +167,25 @@ func (c *call) observeError(event []byte) {
 		c.exchange.Err = errors.New(message)
 	}
 	if kind := member(jsonedit.Get(event, "error"), "type"); kind == "overloaded_error" || kind == "rate_limit_error" {
-		c.outage = true
-		_ = c.Limiter.slowDown(0) // the answer has begun, so it is for the CLI to ask again
+		c.overloaded()
 	}
 }
 
+func (c *call) overloaded() {
+	c.outage = true
+	_ = c.Limiter.slowDown(0) // the answer has begun, so it is for the CLI to ask again
+}
+
+// errorMessage reads a failure in Anthropic's form, in Google's, which may come in a list, or in AWS's.
 func errorMessage(answer []byte) string {
+	if !json.Valid(answer) {
+		return ""
+	}
+	if jsonedit.IsArray(answer) {
+		answer = jsonedit.Get(answer, "")
+	}
 	cause := jsonedit.Get(answer, "error")
-	return cmp.Or(member(cause, "message"), member(cause, "type"))
+	return cmp.Or(member(cause, "message"), member(cause, "type"), member(answer, "message"), member(answer, "Message"))
 }
 
 func member(object []byte, key string) string { return jsonedit.String(jsonedit.Get(object, key)) }

@@ -24,7 +24,7 @@ func BenchmarkFirstByte(b *testing.B) {
 				answer100Tokens(w, req)
 			}))
 			defer api.Close()
-			through := serve(b, Config{}, env{apiKeyVariable: fakeKey, "ANTHROPIC_BASE_URL": api.URL})
+			through := serve(b, Config{Upstream: upstreamAt(b, api.URL, nil, nil)})
 			code := strings.Repeat(`  12\tif err := step(\"name\"); err != nil { return err }\n`, 33)
 			turn := fmt.Sprintf(`{"role":"user","content":[{"type":"tool_result","content":"%s"}]}`, code)
 			body := `{"model":"m","messages":[` + strings.Repeat(turn+",", kilobytes*1000/len(turn)) + turn + `]}`

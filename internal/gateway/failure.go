@@ -1,6 +1,7 @@
 package gateway
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"net"
@@ -83,11 +84,14 @@ func (f failure) retryAfter() time.Duration {
 
 // judge decides what follows a failure: a pause and the same request again, the
 // end of the run, or nothing but passing it on.
-func (c *call) judge(f failure) (again bool) {
+func (c *call) judge(ctx context.Context, f failure) (again bool) {
 	c.outage = slices.Contains(outageStatuses, f.status)
 	switch {
-	case f.status == http.StatusUnauthorized:
-		c.stop(fmt.Errorf("%w: check %s (%s says: %s)", ErrRejected, c.Upstream.variable, c.Upstream, f.message))
+	case f.status == http.StatusUnauthorized || c.Upstream.API.rejects(f):
+		if c.renewed(ctx) {
+			return true
+		}
+		c.stop(fmt.Errorf("%w: check %s (%s says: %s)", ErrRejected, c.Upstream.CredentialName, c.Upstream, f.message))
 	case c.Limiter == nil: // a person or a program sees the failure, and decides
 	case f.isCreditSpent():
 		c.stop(fmt.Errorf("%w: its credit or spending limit is used up (%s says: %s)", ErrUnavailable, c.Upstream, f.message))

@@ -38,8 +38,7 @@ func (f failing) RoundTrip(req *http.Request) (*http.Response, error) {
 
 func unattended(t *testing.T, api failing) *Gateway {
 	t.Helper()
-	upstream, err := FromEnv(env{apiKeyVariable: fakeKey, "ANTHROPIC_BASE_URL": "http://api.test"}.get)
-	require.NoError(t, err)
+	upstream := upstreamAt(t, "http://api.test", nil, nil)
 	upstream.transport = api
 	return New(Config{Upstream: upstream, Limiter: NewLimiter()})
 }
@@ -147,7 +146,7 @@ func TestAFaultOfTheHostsSettingsEndsTheRunAtOnce(t *testing.T) {
 		"another name":       strings.Replace(secure.URL, "127.0.0.1", "localhost", 1),
 		"password":           "https://llm.test",
 	} {
-		r := serve(t, Config{}, env{apiKeyVariable: fakeKey, "ANTHROPIC_BASE_URL": base, "HTTPS_PROXY": proxy.URL})
+		r := serve(t, Config{Upstream: upstreamAt(t, base, nil, env{"HTTPS_PROXY": proxy.URL})})
 		r.post(t, hello)
 		assert.ErrorContains(t, r.stopCause(), says)
 	}

@@ -5,6 +5,7 @@ package gateway
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -20,9 +21,6 @@ import (
 )
 
 const (
-	messagesPath    = "/v1/messages"
-	countTokensPath = "/v1/messages/count_tokens"
-
 	// maxRequest is the API's own limit.
 	maxRequest = 32 << 20
 	// Requests wait their turn while the bodies in memory weigh this much. The
@@ -44,6 +42,9 @@ type Config struct {
 	Upstream Upstream
 	// ServerTools is the policy's network.server_tools.
 	ServerTools []string
+	// Models are the ids that the run names. At a cloud, an id that does not show
+	// that it is Claude's, such as an ARN, is refused unless it has been named.
+	Models []string
 	// MaxTokens caps input plus output, cached input included. 0 is no cap.
 	MaxTokens int64
 	// Limiter waits out rate limits for a run that nobody watches, and a batch
@@ -69,6 +70,10 @@ type Exchange struct {
 	// Endpoint is the method and the path.
 	Endpoint string
 	Model    string
+	// Lookup says that the request only asked which models there are.
+	Lookup bool
+	// Hint, if set, says what to check after this failure.
+	Hint string
 	// Status is what the sandbox was answered.
 	Status int
 	Usage  record.Usage
@@ -108,6 +113,10 @@ func New(config Config) *Gateway {
 type call struct {
 	*Gateway
 	exchange Exchange
+	route    route
+	// credential is the one that signed the request, if it was fetched.
+	credential *Credential
+	hasRenewed bool
 	// uncounted is how many bytes the model has read or written since the last
 	// usage report. Hanging up before that report must not make them free.
 	uncounted int64
@@ -139,7 +148,7 @@ func (g *Gateway) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 }
 
 func (c *call) noteEnding() {
-	if _, refused := errors.AsType[*Refusal](c.exchange.Err); refused {
+	if _, refused := errors.AsType[*Refusal](c.exchange.Err); refused || c.route.lookup {
 		return
 	}
 	c.mu.Lock()
@@ -149,12 +158,19 @@ func (c *call) noteEnding() {
 	c.lastWasHeld = errors.Is(c.exchange.Err, errStillHeld)
 }
 
-func (c *call) serve(w http.ResponseWriter, r *http.Request) error {
-	if r.Method != http.MethodPost || r.URL.Path != messagesPath && r.URL.Path != countTokensPath {
-		return &Refusal{
-			Status: http.StatusNotFound,
-			Reason: "only POST " + messagesPath + " and " + countTokensPath + " are served",
+func (c *call) serve(w http.ResponseWriter, r *http.Request) (err error) {
+	if c.route, err = c.Upstream.API.route(r, c.Upstream.Base); err != nil {
+		return err
+	}
+	c.exchange.Model = c.route.model
+	c.exchange.Lookup = c.route.lookup
+	if c.route.model != "" {
+		if err := c.checkModel(c.route.model); err != nil {
+			return err
 		}
+	}
+	if c.route.lookup {
+		return c.lookUp(w, r)
 	}
 	weight := max(r.ContentLength, leastWeight)
 	if r.ContentLength < 0 {
@@ -200,8 +216,24 @@ func (c *call) readBody(w http.ResponseWriter, r *http.Request) ([]byte, error) 
 	} else if err != nil {
 		return nil, malformed("the request broke off: %v", err)
 	}
-	body := buffer.Bytes()
-	c.exchange.Model, err = screen(c.ServerTools).check(body)
+	if !c.route.wrapped {
+		return c.checkBody(buffer.Bytes())
+	}
+	body, err := unwrap(buffer.Bytes())
+	if err != nil {
+		return nil, err
+	}
+	body, err = c.checkBody(body)
+	return wrap(body), err
+}
+
+// checkBody screens and rewrites a request to the Messages API.
+func (c *call) checkBody(body []byte) ([]byte, error) {
+	model, err := screen(c.ServerTools).check(body)
+	c.exchange.Model = cmp.Or(c.route.model, model)
+	if err == nil {
+		err = c.checkModel(cmp.Or(model, c.route.model))
+	}
 	if err != nil || c.Rewrite == nil {
 		return body, err
 	}
@@ -213,15 +245,15 @@ func (c *call) readBody(w http.ResponseWriter, r *http.Request) ([]byte, error) 
 
 // forward sends the request once. Unless it is to be sent again, the sandbox gets the answer.
 func (c *call) forward(w http.ResponseWriter, r *http.Request, body []byte) (again bool, err error) {
-	req, err := c.Upstream.newRequest(r.Context(), r, body)
+	req, err := c.newRequest(r, body)
+	c.outage = err != nil && r.Context().Err() == nil // no run could log in
 	if err != nil {
 		return false, err
 	}
-	c.outage = false
 	resp, err := c.Upstream.transport.RoundTrip(req)
 	abandoned := err != nil && r.Context().Err() != nil
 	reachedModel := abandoned || err == nil && resp.StatusCode == http.StatusOK
-	if reachedModel && r.URL.Path == messagesPath {
+	if reachedModel && !c.route.counting {
 		c.uncounted = int64(len(body))
 	}
 	if abandoned {
@@ -238,9 +270,9 @@ func (c *call) forward(w http.ResponseWriter, r *http.Request, body []byte) (aga
 		return false, c.relay(w, resp)
 	case resp.StatusCode/100 == 3:
 		return false, fmt.Errorf("%s answered with a redirect, which is never followed: "+
-			"set ANTHROPIC_BASE_URL to the final address", c.Upstream)
+			"set %s to the final address", c.Upstream, c.Upstream.BaseName)
 	}
-	return c.relayFailure(w, resp)
+	return c.relayFailure(r.Context(), w, resp)
 }
 
 func (c *call) waitTurn(ctx context.Context) error {

@@ -8,6 +8,7 @@ import (
 	"io"
 	"net/http"
 	"net/http/httptest"
+	"net/url"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -36,22 +37,39 @@ type rig struct {
 	fatal     chan error
 }
 
-func newRig(t testing.TB, config Config, variables env, api http.HandlerFunc) *rig {
+func newRig(t testing.TB, config Config, e *Endpoint, api http.HandlerFunc) *rig {
 	t.Helper()
 	upstream := httptest.NewServer(api)
 	t.Cleanup(upstream.Close)
-	if variables == nil {
-		variables = env{apiKeyVariable: fakeKey}
-	}
-	variables["ANTHROPIC_BASE_URL"] = upstream.URL + "/llm/"
-	return serve(t, config, variables)
+	config.Upstream = upstreamAt(t, upstream.URL+"/llm/", e, nil)
+	return serve(t, config)
 }
 
-func serve(t testing.TB, config Config, variables env) *rig {
+// upstreamAt completes an endpoint. nil is Anthropic's API with a key.
+func upstreamAt(t testing.TB, base string, e *Endpoint, variables env) Upstream {
 	t.Helper()
+	if e == nil {
+		e = &Endpoint{API: Messages{}, Header: http.Header{"X-Api-Key": {fakeKey}}, Secrets: []string{fakeKey}}
+	}
+	e.BaseName = "ANTHROPIC_BASE_URL"
+	e.CredentialName = "ANTHROPIC_API_KEY"
 	var err error
-	config.Upstream, err = FromEnv(variables.get)
+	e.Base, err = url.Parse(base)
 	require.NoError(t, err)
+	switch api := e.API.(type) {
+	case Bedrock:
+		e.API = Bedrock{Control: e.Base.JoinPath("control")}
+	case Vertex:
+		e.API = Vertex{Project: api.Project, Regions: map[string]*url.URL{"eu": e.Base}}
+	}
+	upstream, err := NewUpstream(*e, variables.get)
+	require.NoError(t, err)
+	require.NoError(t, upstream.Connect(t.Context(), func(...string) {}))
+	return upstream
+}
+
+func serve(t testing.TB, config Config) *rig {
+	t.Helper()
 	r := &rig{exchanges: make(chan Exchange, 100), fatal: make(chan error, 2)}
 	config.OnExchange = func(e Exchange) { r.exchanges <- e }
 	config.OnFatal = func(err error) { r.fatal <- err }
@@ -107,36 +125,21 @@ const (
 func answer100Tokens(w http.ResponseWriter, _ *http.Request) { writeEvents(w, startEvent, deltaEvent) }
 
 func TestCredentialsAreReplaced(t *testing.T) {
-	for name, c := range map[string]struct {
-		env                      env
-		key, authorization, beta string
-	}{
-		apiKeyVariable:    {env{apiKeyVariable: " key\r\n", oauthVariable: "unused"}, "key", "", "some-beta"},
-		authTokenVariable: {env{authTokenVariable: "token", oauthVariable: "unused"}, "", "Bearer token", "some-beta"},
-		oauthVariable:     {env{oauthVariable: "oauth"}, "", "Bearer oauth", "some-beta," + oauthBeta},
-	} {
-		c.env["ANTHROPIC_CUSTOM_HEADERS"] = "X-Team: blue\r\n\nX-Route:a:b"
-		seen := make(chan *http.Request, 1)
-		r := newRig(t, Config{}, c.env, func(w http.ResponseWriter, req *http.Request) {
-			seen <- req
-			w.Header().Set("Set-Cookie", "session=1")
-			w.Header().Set("Request-Id", "req_1")
-		})
-		_, header, _ := r.post(t, hello)
-		req := <-seen
-		assert.Equal(t, "/llm/v1/messages?beta=true", req.RequestURI)
-		assert.Equal(t, c.key, req.Header.Get("X-Api-Key"))
-		assert.Equal(t, c.authorization, req.Header.Get("Authorization"))
-		assert.Equal(t, c.beta, req.Header.Get("Anthropic-Beta"))
-		assert.Equal(t, "blue a:b", req.Header.Get("X-Team")+" "+req.Header.Get("X-Route"))
-		assert.NotContains(t, fmt.Sprint(req.Header), "from-inside")
-		assert.Empty(t, header.Get("Set-Cookie"))
-		assert.Equal(t, "req_1", header.Get("Request-Id"))
-
-		upstream, err := FromEnv(c.env.get)
-		require.NoError(t, err)
-		assert.Contains(t, upstream.SandboxEnv("127.0.0.1:1"), name+"="+Placeholder)
-	}
+	seen := make(chan *http.Request, 1)
+	own := http.Header{"X-Api-Key": {"key"}, "X-Team": {"blue"}, "Anthropic-Beta": {"some-beta", "own-beta"}}
+	r := newRig(t, Config{}, &Endpoint{API: Messages{}, Header: own}, func(w http.ResponseWriter, req *http.Request) {
+		seen <- req
+		w.Header().Set("Set-Cookie", "session=1")
+		w.Header().Set("Request-Id", "req_1")
+	})
+	_, header, _ := r.post(t, hello)
+	req := <-seen
+	assert.Equal(t, "/llm/v1/messages?beta=true", req.RequestURI)
+	assert.Equal(t, "key blue", req.Header.Get("X-Api-Key")+" "+req.Header.Get("X-Team"))
+	assert.Equal(t, "some-beta,own-beta", req.Header.Get("Anthropic-Beta"))
+	assert.NotContains(t, fmt.Sprint(req.Header), "from-inside")
+	assert.Empty(t, header.Get("Set-Cookie"))
+	assert.Equal(t, "req_1", header.Get("Request-Id"))
 }
 
 func TestRefusedRequestsNeverLeave(t *testing.T) {
@@ -198,7 +201,7 @@ func TestRejectedKeyIsFatalAndNotQuoted(t *testing.T) {
 	assert.Contains(t, answer, "bad key [redacted]")
 	err := <-r.fatal
 	require.ErrorIs(t, err, ErrRejected)
-	assert.ErrorContains(t, err, apiKeyVariable)
+	assert.ErrorContains(t, err, "ANTHROPIC_API_KEY")
 	assert.NotContains(t, err.Error(), fakeKey)
 }
 

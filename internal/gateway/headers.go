@@ -2,7 +2,7 @@ package gateway
 
 import (
 	"bytes"
-	"context"
+	"maps"
 	"net/http"
 	"slices"
 	"strings"
@@ -17,6 +17,7 @@ var (
 	}
 	responseHeaders = []string{
 		"Content-Type", "Request-Id", "Retry-After", "Retry-After-Ms", "X-Should-Retry", "Anthropic-Ratelimit-",
+		"X-Amzn-Requestid", "X-Amzn-Errortype",
 	}
 )
 
@@ -31,29 +32,27 @@ func copyHeaders(to, from http.Header, allowed []string) {
 	}
 }
 
-// newRequest builds the upstream request afresh from the parts of the sandbox's
-// that are allowed. The path has been checked.
-func (e *endpoint) newRequest(ctx context.Context, from *http.Request, body []byte) (*http.Request, error) {
-	target := e.base.JoinPath(from.URL.Path)
-	if from.URL.Query().Get("beta") == "true" {
-		target.RawQuery = strings.TrimPrefix(target.RawQuery+"&beta=true", "&")
-	}
-	req, err := http.NewRequestWithContext(ctx, http.MethodPost, target.String(), bytes.NewReader(body))
+// newRequest builds the upstream request afresh from the parts of the sandbox's that are allowed, and signs it.
+func (c *call) newRequest(from *http.Request, body []byte) (*http.Request, error) {
+	req, err := http.NewRequestWithContext(from.Context(), from.Method, c.route.target.String(), bytes.NewReader(body))
 	if err != nil {
 		return nil, err
 	}
 	copyHeaders(req.Header, from.Header, requestHeaders)
 	req.Header.Set("Content-Type", "application/json")
 
-	betas := slices.Concat(req.Header.Values("Anthropic-Beta"), e.header.Values("Anthropic-Beta"))
-	if e.variable == oauthVariable && !strings.Contains(strings.Join(betas, ","), oauthBeta) {
-		betas = append(betas, oauthBeta)
+	betas := req.Header.Values("Anthropic-Beta")
+	for _, beta := range c.Upstream.Header.Values("Anthropic-Beta") {
+		if !slices.Contains(strings.Split(strings.Join(betas, ","), ","), beta) {
+			betas = append(betas, beta)
+		}
 	}
-	for name, values := range e.header {
-		req.Header[name] = values
-	}
+	maps.Copy(req.Header, c.Upstream.Header)
 	if len(betas) > 0 {
 		req.Header.Set("Anthropic-Beta", strings.Join(betas, ","))
 	}
-	return req, nil
+	if c.credential, err = c.Upstream.current(from.Context(), nil); c.credential == nil {
+		return req, err
+	}
+	return req, c.credential.Sign(req, body)
 }

@@ -13,13 +13,11 @@ import (
 	"time"
 
 	"github.com/stretchr/testify/assert"
-	"github.com/stretchr/testify/require"
 )
 
 func TestAnHourOfSilenceIsNotCut(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		upstream, err := FromEnv(env{apiKeyVariable: fakeKey, "ANTHROPIC_BASE_URL": "http://api.test"}.get)
-		require.NoError(t, err)
+		upstream := upstreamAt(t, "http://api.test", nil, nil)
 		ours, api := net.Pipe()
 		upstream.transport.(*http.Transport).DialContext = func(context.Context, string, string) (net.Conn, error) { return ours, nil }
 		go func() {

@@ -9,7 +9,7 @@ import (
 	"path/filepath"
 	"strings"
 
-	"github.com/sandboxrun/sandboxrun/internal/gateway"
+	"github.com/sandboxrun/sandboxrun/internal/claude/provider"
 	"github.com/sandboxrun/sandboxrun/internal/record/attest"
 	"github.com/sandboxrun/sandboxrun/internal/record/redact"
 	"github.com/sandboxrun/sandboxrun/internal/run/engines"
@@ -54,16 +54,12 @@ type Config struct {
 	// Equip, if set, may add to the options before the start. Its error is a refusal.
 	Equip func(context.Context, *sandbox.Options) error
 
-	redactor    *redact.Redactor
-	upstream    gateway.Upstream
-	upstreamErr error
+	redactor *redact.Redactor
+	model    *model
 }
 
 // Redactor masks the policy's patterns and every secret that we know of.
 func (c *Config) Redactor() *redact.Redactor { return c.redactor }
-
-// Upstream returns the model's endpoint, or why the host's variables name none.
-func (c *Config) Upstream() (gateway.Upstream, error) { return c.upstream, c.upstreamErr }
 
 // Prepare is the one way to a run: it merges the flags and the policy, checks
 // them, and builds the redactor. It writes nothing. Every error is the user's.
@@ -190,10 +186,9 @@ func (c *Config) buildRedactor(modelEnv func(string) string) (err error) {
 		modelEnv = os.Getenv
 	}
 	p := c.Options.Policy
-	secrets := redact.Secrets(p, os.Getenv)
-	if c.upstream, c.upstreamErr = gateway.FromEnv(modelEnv); c.upstreamErr == nil {
-		secrets = append(secrets, c.upstream.Secrets()...)
-	}
+	c.model = &model{getenv: modelEnv}
+	c.Options.Internal.Secrets = provider.Secrets(modelEnv)
+	secrets := append(redact.Secrets(p, os.Getenv), c.Options.Internal.Secrets...)
 	if c.SignKey != nil {
 		secrets = append(secrets, c.SignKey.Secret())
 	}

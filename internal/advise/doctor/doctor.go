@@ -12,8 +12,8 @@ import (
 	"strings"
 
 	"github.com/sandboxrun/sandboxrun/images"
+	"github.com/sandboxrun/sandboxrun/internal/claude/provider"
 	"github.com/sandboxrun/sandboxrun/internal/disk"
-	"github.com/sandboxrun/sandboxrun/internal/gateway"
 	"github.com/sandboxrun/sandboxrun/internal/run/engines"
 	"github.com/sandboxrun/sandboxrun/policy"
 	"github.com/sandboxrun/sandboxrun/sandbox"
@@ -53,7 +53,7 @@ func Examine(ctx context.Context, o Options) ([]Finding, error) {
 	if Healthy(findings) {
 		findings = append(findings, examineStart(ctx, chosen, o))
 	}
-	return append(findings, examineAgent(), examineKey()), nil
+	return append(findings, examineAgent(), examineKey(ctx)), nil
 }
 
 // Healthy reports whether nothing is missing.
@@ -149,10 +149,10 @@ func examineAgent() Finding {
 	return find(check, "npm will fetch "+images.AgentVersion+" on first use", err, Warning)
 }
 
-func examineKey() Finding {
-	_, err := gateway.FromEnv(os.Getenv)
+func examineKey(ctx context.Context) Finding {
+	p, err := provider.Read(ctx, os.Getenv)
 	if err != nil {
-		err = fmt.Errorf("%w; demo, exec and verify need none", err)
+		return Finding{"model key", Warning, err.Error() + "; demo, exec and verify need none"}
 	}
-	return find("model key", "set, and not tried", err, Warning)
+	return Finding{"model key", OK, fmt.Sprintf("%s at %s, with %s; not tried", p.Name, p.Upstream, p.CredentialName)}
 }

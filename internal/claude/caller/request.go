@@ -43,6 +43,8 @@ type Request struct {
 	Instructions string
 	// Tools is agent.tools, less those that the caller has left out.
 	Tools []string
+	// Models are those that the arguments name.
+	Models []string
 	// Places are the workdir's paths on the host.
 	Places []string
 
@@ -164,6 +166,7 @@ func (r *Request) check(o option) (string, error) {
 	case "--disallowedTools":
 		return r.denyRules(o.value)
 	case "--model", "--fallback-model":
+		r.Models = append(r.Models, o.value)
 		return o.value, checkModel(r.policy, o.value)
 	case "--allowedTools":
 		return o.value, leaveToFloor(r.policy, "permissions.allow")

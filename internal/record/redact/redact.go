@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"sync"
 
 	"github.com/sandboxrun/sandboxrun/policy"
 )
@@ -18,15 +19,34 @@ const Mask = "[REDACTED]"
 // "true" or "test" wherever it occurs would ruin the text and protect nothing.
 const minSecret = 6
 
-// Redactor is immutable, and so safe for concurrent use.
+// Redactor is safe for concurrent use.
 type Redactor struct {
-	secrets  []string
 	patterns []*pattern
+
+	mu sync.RWMutex
+	// secrets is replaced, never written to.
+	secrets []string
 }
 
 // New returns a Redactor for the rules and for the literal secrets.
 func New(rules []policy.Redaction, secrets []string) (*Redactor, error) {
 	r := &Redactor{}
+	r.Add(secrets...)
+	for _, rule := range rules {
+		p, err := compile(rule.Pattern, cmp.Or(rule.Replace, Mask))
+		if err != nil {
+			return nil, fmt.Errorf("hooks.redact: %w", err)
+		}
+		r.patterns = append(r.patterns, p)
+	}
+	return r, nil
+}
+
+// Add masks more secrets from now on, such as a token that has just been renewed.
+func (r *Redactor) Add(secrets ...string) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.secrets = slices.Clone(r.secrets)
 	for _, secret := range secrets {
 		r.addSecret(strings.TrimSpace(secret), minSecret)
 		// Tools put a number in front of each line, so a key file never appears whole.
@@ -36,15 +56,12 @@ func New(rules []policy.Redaction, secrets []string) (*Redactor, error) {
 	}
 	// Longest first, or a secret that contains another would be left half masked.
 	slices.SortStableFunc(r.secrets, func(a, b string) int { return len(b) - len(a) })
+}
 
-	for _, rule := range rules {
-		p, err := compile(rule.Pattern, cmp.Or(rule.Replace, Mask))
-		if err != nil {
-			return nil, fmt.Errorf("hooks.redact: %w", err)
-		}
-		r.patterns = append(r.patterns, p)
-	}
-	return r, nil
+func (r *Redactor) currentSecrets() []string {
+	r.mu.RLock()
+	defer r.mu.RUnlock()
+	return r.secrets
 }
 
 func (r *Redactor) addSecret(secret string, shortest int) {
@@ -57,7 +74,7 @@ func (r *Redactor) addSecret(secret string, shortest int) {
 func (r *Redactor) Text(text string) string { return r.replace(text, nil) }
 
 func (r *Redactor) replace(text string, seen func(mask string)) string {
-	for _, secret := range r.secrets {
+	for _, secret := range r.currentSecrets() {
 		if strings.Contains(text, secret) {
 			text = strings.ReplaceAll(text, secret, Mask)
 			if seen != nil {

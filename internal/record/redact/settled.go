@@ -19,7 +19,7 @@ func (r *Redactor) Settled(text string, fresh int) (ready, rest string) {
 	}
 	for moved := true; moved; {
 		moved = false
-		for _, secret := range r.secrets {
+		for _, secret := range r.currentSecrets() {
 			for at := max(0, cut-len(secret)+1); at < cut; at++ {
 				if strings.HasPrefix(secret, text[at:min(len(text), at+len(secret))]) {
 					cut = at

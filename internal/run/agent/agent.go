@@ -48,6 +48,8 @@ type Config struct {
 	Mode policy.Mode
 	// AnyMode lets the CLI leave Mode before its first prompt.
 	AnyMode bool
+	// Models are those that the caller names, beside the policy's.
+	Models []string
 	// Resume is a conversation to go on with.
 	Resume *conversation.Conversation
 	// Shelf, if set, keeps the conversations in place of the run's directory.
@@ -80,9 +82,10 @@ func Host(ctx context.Context, config Config, drive func(context.Context, *Sessi
 	if err != nil {
 		return nil, err
 	}
-	if s.upstream, err = config.Upstream(); err != nil {
+	if s.upstream, err = config.Provider(ctx); err != nil && ctx.Err() == nil { // Do records an interruption
 		return nil, err
 	}
+	config.Options.Internal.Secrets = s.upstream.Secrets()
 	config.Equip = s.equip
 	j := run.Do(ctx, config.Config, func(ctx context.Context, j *run.Job) error {
 		s.Job = j

@@ -28,6 +28,7 @@ func RunFor(ctx context.Context, config Config, request *caller.Request) (*run.J
 	config.Options.Policy = &narrowed
 	config.Options.Files = append(config.Options.Files, d.links.files...)
 	config.Mode = request.Mode
+	config.Models = request.Models
 	config.AnyMode = narrowed.Agent.Mode == "" // a caller may change it before its first prompt
 	config.Attended = request.Interactive || request.FromSDK()
 	config.OnMessage = d.out.Message

@@ -9,7 +9,6 @@ import (
 	"net"
 	"net/http"
 	"slices"
-	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -18,6 +17,7 @@ import (
 
 	"github.com/sandboxrun/sandboxrun/internal/claude"
 	"github.com/sandboxrun/sandboxrun/internal/claude/project"
+	"github.com/sandboxrun/sandboxrun/internal/claude/provider"
 	"github.com/sandboxrun/sandboxrun/internal/gateway"
 	"github.com/sandboxrun/sandboxrun/internal/hooks"
 	"github.com/sandboxrun/sandboxrun/internal/record"
@@ -40,7 +40,7 @@ type Session struct {
 
 	config   Config
 	policy   *policy.Policy
-	upstream gateway.Upstream
+	upstream provider.Provider
 	schema   *claude.Schema
 	skills   *project.Loaded
 	imports  []string
@@ -86,7 +86,8 @@ func (s *Session) serve(ctx context.Context, drive func(context.Context, *Sessio
 	defer s.Hooks.Drain()
 
 	s.api = gateway.New(gateway.Config{
-		Upstream: s.upstream, Limiter: s.config.Limiter,
+		Upstream: s.upstream.Upstream, Limiter: s.config.Limiter,
+		Models:      provider.ModelIDs(append([]string{s.policy.Agent.Model}, s.config.Models...)),
 		ServerTools: s.policy.Network.ServerTools, MaxTokens: s.policy.Agent.MaxTokens,
 		Rewrite:    s.rewrite,
 		OnToolUse:  func(use gateway.ToolUse) { s.Hooks.Issued(use.ID, use.Name) },
@@ -226,6 +227,10 @@ func (s *Session) exchanged(x gateway.Exchange) {
 		Usage: x.Usage, DurationMS: x.Duration.Milliseconds(), Failed: x.Err != nil,
 	}
 	refusal, refused := errors.AsType[*gateway.Refusal](x.Err)
+	if x.Lookup && !refused {
+		s.audit(record.Event{Kind: record.KindNote, Status: x.Status, Text: "the gateway passed on " + x.Endpoint})
+		return
+	}
 	if x.Err != nil {
 		e.Reason = x.Err.Error()
 	}
@@ -245,9 +250,8 @@ func (s *Session) exchanged(x gateway.Exchange) {
 	if refused && refusal.ServerTool != "" {
 		s.hint(fmt.Sprintf("to let the model's API use %s, add it to network.server_tools", refusal.ServerTool))
 	}
-	if x.Status == http.StatusNotFound && !refused && strings.HasSuffix(x.Endpoint, "/messages") {
-		s.hint(fmt.Sprintf("the API answered 404: check the model's name, and that %s/v1/messages exists "+
-			"(ANTHROPIC_BASE_URL is the part before /v1)", strings.TrimSuffix(s.upstream.String(), "/")))
+	if x.Hint != "" {
+		s.hint(x.Hint)
 	}
 	s.audit(e)
 }

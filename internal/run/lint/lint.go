@@ -53,6 +53,7 @@ func Policy(p *policy.Policy, use Use) []Finding {
 	c.spelling(c.deny)
 	c.redactions()
 	c.env()
+	c.cloudSecrets()
 	c.network()
 	c.http()
 	c.image()
@@ -100,6 +101,7 @@ func Workdir(ctx context.Context, p *policy.Policy, dir string, use Use) []Findi
 		c.leftOut(dir)
 		c.teamRules(dir)
 		c.hostCommands(dir)
+		c.credentialFiles(dir)
 		c.scripts(dir)
 	}
 	c.history(ctx, dir)
