@@ -43,8 +43,8 @@ func BenchmarkReadHostThroughput(b *testing.B) {
 				u.Env = append(u.Env, "SSL_CERT_FILE="+u.write(filepath.Join(b.TempDir(), "ca.pem"), string(text)))
 			}
 			port := func(s *httptest.Server) int { return s.Listener.Addr().(*net.TCPAddr).Port }
-			policy := u.policy(httpLimits + fmt.Sprintf("network: {allow: ['localhost:%d'], http: [{host: 'localhost:%d', secret: TOKEN}]}",
-				port(allowed), port(read)))
+			policy := u.policy(httpLimits + fmt.Sprintf(
+				"network: {allow: ['localhost:%d'], http: [{host: 'localhost:%d', secret: TOKEN}]}", port(allowed), port(read)))
 			var plain, masked, before, after float64
 			for b.Loop() {
 				stdin, resume, err := os.Pipe()

@@ -39,7 +39,7 @@ func newPrivateLab(t *testing.T, proxied bool, private ...string) *lab {
 	}
 	l.Env = append(l.Env, "TOKEN="+labToken)
 	l.servePackages()
-	l.Web.HandleFunc("/echo", func(w http.ResponseWriter, r *http.Request) { _, _ = io.WriteString(w, r.Header.Get("Authorization")) })
+	l.Web.HandleFunc("/echo", func(w http.ResponseWriter, r *http.Request) { fmt.Fprint(w, r.Header.Get("Authorization")) })
 	for _, name := range private {
 		l.Web.HandleFunc(name+"/", func(w http.ResponseWriter, r *http.Request) {
 			if _, password, _ := r.BasicAuth(); password != labToken && !strings.HasSuffix(r.Header.Get("Authorization"), " "+labToken) {
@@ -105,8 +105,8 @@ setup:
 				get https://private.test/echo; get https://pkg.test/echo; get http://private.test/echo; get https://private.test/hello
 				git clone -q https://me:$TOKEN@private.test/package ~/clone; git -C ~/clone log --format=%s`, policy).exits(0)
 			const placeholder = "sandboxrun-TOKEN-placeholder"
-			assert.Equal(t, "17 install hello\n[] "+placeholder+"\nBearer "+strings.Repeat("*", len(labToken))+"\nBearer "+placeholder+"\n\n"+
-				"sandboxrun: no rule for private.test allows GET /hello: to allow it, add "+
+			assert.Equal(t, "17 install hello\n[] "+placeholder+"\nBearer "+strings.Repeat("*", len(labToken))+
+				"\nBearer "+placeholder+"\n\nsandboxrun: no rule for private.test allows GET /hello: to allow it, add "+
 				`{host: "private.test", methods: [GET], paths: ["/hello"]} to network.http`+"\n\nhello\n", i.Stdout, i.Stderr)
 			assert.Subset(t, i.requests(), []string{
 				"allow GET private.test:443/hello 200", "deny GET private.test:443/hello 403", "allow GET private.test:80/echo 401",

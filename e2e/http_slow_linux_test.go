@@ -32,8 +32,8 @@ cd "$(mktemp -d)"
 both="https://private.test/hello https://pkg.test/hello"
 echo curl $(curl -fsS -u me:$TOKEN $both)
 echo wget $(wget -qO- --header "Authorization: Bearer $TOKEN" $both)
-node -e 'for (const url of process.argv.slice(1))
-	fetch(url, {headers: {authorization: "Bearer " + process.env.TOKEN}}).then(r => r.text()).then(t => console.log("fetch", t.trim()))' $both
+node -e 'for (const url of process.argv.slice(1)) fetch(url, {headers: {authorization: "Bearer " + process.env.TOKEN}})
+	.then(r => r.text()).then(t => console.log("fetch", t.trim()))' $both
 java -Xshare:auto -XX:TieredStopAtLevel=1 /workspace/Get.java $both
 
 git clone -q https://me:$TOKEN@private.test/package; echo git $(git -C package log --format=%s)

@@ -19,6 +19,8 @@ import (
 	"github.com/sandboxrun/sandboxrun/verify"
 )
 
+const javaOptions = "JAVA_TOOL_OPTIONS"
+
 // planHTTP reads the secrets, makes the run's authority, and has the sandbox trust it beside the host's authorities.
 func (n *network) planHTTP(p *policy.Policy, authorities []byte) (err error) {
 	n.secrets = map[string]string{}
@@ -63,14 +65,8 @@ func (n *network) withJavaTrust(env []string) []string {
 	if n.shared == nil {
 		return env
 	}
-	const name = "JAVA_TOOL_OPTIONS="
-	ours := name + "-Djavax.net.ssl.trustStore=" + workspace.SharedDir + "/ca.jks"
-	for _, variable := range slices.Backward(env) {
-		if options, found := strings.CutPrefix(variable, name); found {
-			return append(env, ours+" "+options)
-		}
-	}
-	return append(env, ours)
+	others, _ := lastValue(env, javaOptions)
+	return append(env, strings.TrimSpace(javaOptions+"=-Djavax.net.ssl.trustStore="+workspace.SharedDir+"/ca.jks "+others))
 }
 
 // shareTrust mounts the files that make the sandbox trust the run's authority.
@@ -86,7 +82,7 @@ func (v *Verified) setupEnv() (env []string) {
 	asked := v.options.Policy.Setup.Env
 	for _, name := range asked.Pass {
 		// As in env.pass, the host's own proxy and authorities give way to ours.
-		isOurs := slices.ContainsFunc(v.network.env, func(variable string) bool { return strings.HasPrefix(variable, name+"=") })
+		_, isOurs := lastValue(v.network.env, name)
 		if value, set := os.LookupEnv(name); set && !isOurs {
 			env = append(env, name+"="+value)
 		}
@@ -94,10 +90,23 @@ func (v *Verified) setupEnv() (env []string) {
 	for name, value := range asked.Set {
 		env = append(env, name+"="+value)
 	}
-	if slices.ContainsFunc(env, func(variable string) bool { return strings.HasPrefix(variable, "JAVA_TOOL_OPTIONS=") }) {
-		return v.network.withJavaTrust(env)
+	if _, set := lastValue(env, javaOptions); set {
+		env = v.network.withJavaTrust(env)
+	}
+	if path, set := lastValue(env, "PATH"); set {
+		packagesPath, _ := lastValue(v.root.packagesEnv, "PATH")
+		env = append(env, "PATH="+withPackages(path, packagesPath))
 	}
 	return env
+}
+
+func lastValue(env []string, name string) (value string, set bool) {
+	for _, variable := range slices.Backward(env) {
+		if value, found := strings.CutPrefix(variable, name+"="); found {
+			return value, true
+		}
+	}
+	return "", false
 }
 
 // openedHosts lists the policy's hosts for the report.

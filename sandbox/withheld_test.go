@@ -1,8 +1,10 @@
 package sandbox_test
 
 import (
+	"context"
 	"encoding/base64"
 	"encoding/json"
+	"fmt"
 	"os"
 	"path/filepath"
 	"testing"
@@ -100,4 +102,27 @@ func TestAnUnusableSecretStartsNothing(t *testing.T) {
 		require.IsType(t, &policy.Error{}, err)
 		require.ErrorContains(t, err, cause)
 	}
+}
+
+// layerSpy notes the files that an engine is asked to build an image from.
+type layerSpy struct {
+	*walltest.Engine
+	layers []string
+}
+
+func (s *layerSpy) Start(ctx context.Context, spec *sandbox.Spec) (sandbox.Container, error) {
+	s.layers = append(s.layers, fmt.Sprint(spec.Layers))
+	return s.Engine.Start(ctx, spec)
+}
+
+func TestANewAuthorityNeedsNoNewImage(t *testing.T) {
+	options := withToken(t, "")
+	spy := &layerSpy{Engine: &walltest.Engine{}}
+	for range 2 {
+		box, err := sandbox.Start(t.Context(), spy, options)
+		require.NoError(t, err)
+		_, err = box.Close()
+		require.NoError(t, err)
+	}
+	assert.Equal(t, spy.layers[0], spy.layers[1])
 }

@@ -44,7 +44,7 @@ func (r *reader) admit(answer *http.Response) (err error) {
 	case "deflate":
 		unpacked, err = zlib.NewReader(answer.Body)
 	default:
-		return fmt.Errorf("its answer is encoded as %.200q unasked, in which no secret could be masked", r.config.Secrets.mask(encoding))
+		return fmt.Errorf("its answer is encoded as %.200q, in which no secret could be masked", r.config.Secrets.mask(encoding))
 	}
 	if errors.Is(err, io.EOF) {
 		unpacked = http.NoBody

@@ -67,7 +67,9 @@ func headAgain(req *http.Request) []byte {
 }
 
 func (r *reader) serveTLS(conn net.Conn) error {
-	secure := tls.Server(conn, &tls.Config{
+	gathered := gather(conn)
+	defer gathered.Close()
+	secure := tls.Server(gathered, &tls.Config{
 		MinVersion: tls.VersionTLS12, NextProtos: []string{"http/1.1"},
 		GetCertificate: func(hello *tls.ClientHelloInfo) (*tls.Certificate, error) {
 			if hello.ServerName != "" {

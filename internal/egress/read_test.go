@@ -223,7 +223,8 @@ func quote(w http.ResponseWriter, req *http.Request) {
 
 func TestAnAnswerThatQuotesTheSecretIsMasked(t *testing.T) {
 	r := newReadRig(t, true, quote, httprule.Entry{Host: "example.com", Secret: "TOKEN"})
-	for _, authorization := range []string{placeholder, basic(":" + placeholder), basic("a:" + placeholder), basic("me:" + placeholder)} {
+	forms := []string{placeholder, basic(":" + placeholder), basic("a:" + placeholder), basic("me:" + placeholder)}
+	for _, authorization := range forms {
 		for _, how := range strings.Fields("gzip deflate header trailer bytes range br malformed") {
 			status, all := send(t, r.secure("example.com"),
 				"GET /"+how+end+"Accept-Encoding: br, gzip\r\nRange: bytes=0-9\r\nAuthorization: "+authorization+"\r\n\r\n")
@@ -235,6 +236,15 @@ func TestAnAnswerThatQuotesTheSecretIsMasked(t *testing.T) {
 			}
 		}
 	}
+}
+
+func TestLargeBodiesArriveWhole(t *testing.T) {
+	r := newReadRig(t, true, func(w http.ResponseWriter, req *http.Request) { _, _ = io.Copy(w, req.Body) },
+		httprule.Entry{Host: "example.com", Methods: []string{"POST"}})
+	body := strings.Repeat("0123456789"+token, 100_000)
+	_, all := send(t, r.secure("example.com"),
+		fmt.Sprintf("POST /%sConnection: close\r\nContent-Length: %d\r\n\r\n%s", end, len(body), body))
+	assert.True(t, strings.HasSuffix(all, "\nbody: "+strings.ReplaceAll(body, token, stars)))
 }
 
 func TestAnEventIsNotHeldBack(t *testing.T) {

@@ -23,7 +23,8 @@ import (
 // Headers are compared in lower case and with - for _, as many servers do.
 var (
 	// Frameworks let these stand for the request's own method or path.
-	overrideHeader = regexp.MustCompile(`^(x-)?(http-)?method(-override)?$|^x-(original|rewrite|override|forwarded)-(url|uri|method)$`)
+	overrideHeader = regexp.MustCompile(
+		`^(x-)?(http-)?method(-override)?$|^x-(original|rewrite|override|forwarded)-(url|uri|method)$`)
 	// These would name another host, or have a proxy answer in the host's place.
 	droppedHeader = regexp.MustCompile(
 		`^(x-forwarded-.*|x-(original-)?host|x-http-host-override|forwarded|max-forwards|upgrade|connection|http2-settings)$`)
