@@ -70,7 +70,9 @@ var cloudSetUps = map[string]func(c *cloud, identity string) []string{
 		}
 	},
 	"federation": func(_ *cloud, identity string) []string {
-		return []string{"ANTHROPIC_FEDERATION_RULE_ID=rule", "ANTHROPIC_ORGANIZATION_ID=acme", "ANTHROPIC_IDENTITY_TOKEN_FILE=" + identity}
+		return []string{
+			"ANTHROPIC_FEDERATION_RULE_ID=rule", "ANTHROPIC_ORGANIZATION_ID=acme", "ANTHROPIC_IDENTITY_TOKEN_FILE=" + identity,
+		}
 	},
 }
 
@@ -96,7 +98,8 @@ func onEachCloud(t *testing.T, test func(t *testing.T, c *cloud, name string)) {
 func newCloud(t *testing.T) *cloud {
 	warmAgent(t, "")
 	c := &cloud{Model: scripted.New(), life: time.Hour, tokens: map[string]time.Time{}}
-	const vertexModels = "europe-west1-aiplatform.googleapis.com/v1/projects/acme/locations/europe-west1/publishers/anthropic/models/"
+	const vertexModels = "europe-west1-aiplatform.googleapis.com/v1/projects/acme/locations/europe-west1" +
+		"/publishers/anthropic/models/"
 	routes := map[string]http.HandlerFunc{
 		"POST sts.eu-west-1.amazonaws.com/":                                 c.assumeRole,
 		"GET bedrock.eu-west-1.amazonaws.com/":                              c.signed("bedrock", describeProfiles),

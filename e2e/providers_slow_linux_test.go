@@ -39,7 +39,8 @@ func TestSlowProvidersStop(t *testing.T) {
 	t.Parallel()
 	onEachCloud(t, func(t *testing.T, c *cloud, _ string) {
 		c.On("", scripted.Bash("true"), scripted.Bash("true"), scripted.Bash("touch late"))
-		spent := c.run("run", c.policy("agent: {max_tokens: 200}\nlimits: {memory: 1GiB, timeout: 2m}"), "Go.").ends(record.BudgetExceeded)
+		policy := c.policy("agent: {max_tokens: 200}\nlimits: {memory: 1GiB, timeout: 2m}")
+		spent := c.run("run", policy, "Go.").ends(record.BudgetExceeded)
 		assert.Positive(t, spent.result().TotalCostUSD)
 		assert.NoFileExists(t, c.path("late"))
 
@@ -107,6 +108,7 @@ func TestSlowProvidersTakeKeysAndProfiles(t *testing.T) {
 			for _, request := range run.events(record.KindModelRequest) {
 				assert.Equal(t, http.StatusOK, request.Status, request)
 			}
+			c.Env = append(c.Env, "PATH=/nonexistent", "XDG_CACHE_HOME="+t.TempDir()) // so that doctor starts no sandbox
 			assert.Regexp(t, `ok +model key +(Bedrock|Foundry|Vertex)`, c.run("doctor", "--engine", c.Engine).Stdout)
 		})
 	}

@@ -19,7 +19,9 @@ var (
 		return regexp.MustCompile(`^/model/(.+)/(invoke|invoke-with-response-stream|count-tokens)$`)
 	})
 	// A model, or a profile that routes to it within a geography such as "eu.".
-	bedrockClaude = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`^([a-z-]+\.)?anthropic\.claude-[a-z0-9:.-]+$`) })
+	bedrockClaude = sync.OnceValue(func() *regexp.Regexp {
+		return regexp.MustCompile(`^([a-z-]+\.)?anthropic\.claude-[a-z0-9:.-]+$`)
+	})
 	// AWS answers 403 also to a sound credential that lacks one model, and the CLI may then take another.
 	oneModelDenied = sync.OnceValue(func() *regexp.Regexp {
 		return regexp.MustCompile(`(?i)on resource|access to the model|model access|not available for this account`)

@@ -37,6 +37,7 @@ func TestOnlyClaudeInTheHostsPlaceIsInvoked(t *testing.T) {
 	escaped := strings.NewReplacer("/", "%2F").Replace
 	foundry := Messages{Claude: regexp.MustCompile(`^claude-`), Deployments: true}
 	vertex := Vertex{Project: "acme"}
+	models := strings.TrimPrefix(vertexModels, "/v1")
 	for _, c := range []struct {
 		api                    API
 		request, body, arrives string
@@ -61,8 +62,8 @@ func TestOnlyClaudeInTheHostsPlaceIsInvoked(t *testing.T) {
 		{Mantle{}, "POST " + messagesPath, noModel, ""},
 		{foundry, "POST " + messagesPath, withModel("our-deployment"), messagesPath},
 		{foundry, "POST " + countTokensPath, withModel("gpt-5"), ""},
-		{vertex, "POST " + vertexModels + "claude-opus-5@1:streamRawPredict", noModel, vertexModels[3:] + "claude-opus-5@1:streamRawPredict"},
-		{vertex, "POST " + vertexModels + "count-tokens:rawPredict", withModel("claude-5"), vertexModels[3:] + "count-tokens:rawPredict"},
+		{vertex, "POST " + vertexModels + "claude-5@1:streamRawPredict", noModel, models + "claude-5@1:streamRawPredict"},
+		{vertex, "POST " + vertexModels + "count-tokens:rawPredict", withModel("claude-5"), models + "count-tokens:rawPredict"},
 		{vertex, "POST " + vertexModels + "count-tokens:rawPredict", withModel("gemini"), ""},
 		{vertex, "POST " + vertexModels + "our-deployment:rawPredict", noModel, ""},
 		{vertex, "POST " + vertexModels + "claude-5:predict", noModel, ""},
@@ -71,7 +72,8 @@ func TestOnlyClaudeInTheHostsPlaceIsInvoked(t *testing.T) {
 		{vertex, "POST " + strings.Replace(vertexModels, "anthropic", "google", 1) + "claude-5:rawPredict", noModel, ""},
 	} {
 		config := Config{Models: []string{profileARN, llamaARN, "amazon.titan"}}
-		r := newRig(t, config, &Endpoint{API: c.api, Models: []string{"our-deployment"}}, func(w http.ResponseWriter, req *http.Request) {
+		endpoint := &Endpoint{API: c.api, Models: []string{"our-deployment"}}
+		r := newRig(t, config, endpoint, func(w http.ResponseWriter, req *http.Request) {
 			assert.Equal(t, "/llm"+c.arrives, req.RequestURI, c.request)
 			w.Header().Set("Content-Type", "application/json")
 		})
@@ -85,7 +87,8 @@ func TestBedrocksCountingRequestIsCheckedDecoded(t *testing.T) {
 	t.Parallel()
 	const path = "/model/anthropic.claude-opus-5/count-tokens"
 	sent := make(chan string, 1)
-	config := Config{Rewrite: func(body []byte) ([]byte, error) { return bytes.ReplaceAll(body, []byte("hi"), []byte("masked")), nil }}
+	mask := func(body []byte) ([]byte, error) { return bytes.ReplaceAll(body, []byte("hi"), []byte("masked")), nil }
+	config := Config{Rewrite: mask}
 	r := newRig(t, config, &Endpoint{API: Bedrock{}}, func(_ http.ResponseWriter, req *http.Request) {
 		body, _ := io.ReadAll(req.Body)
 		sent <- string(body)
@@ -146,7 +149,8 @@ func TestFramesAreObservedAndMasked(t *testing.T) {
 
 func TestFailuresInFrames(t *testing.T) {
 	t.Parallel()
-	r := onBedrock(t, Config{Limiter: NewLimiter()}, frame(":exception-type", "throttlingException", []byte(`{"message":"slow down"}`)))
+	throttled := frame(":exception-type", "throttlingException", []byte(`{"message":"slow down"}`))
+	r := onBedrock(t, Config{Limiter: NewLimiter()}, throttled)
 	r.do(t, http.MethodPost, bedrockStream, strings.NewReader(noModel))
 	require.EqualError(t, (<-r.exchanges).Err, "slow down")
 	assert.Positive(t, r.Limiter.Held())

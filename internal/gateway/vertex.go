@@ -36,7 +36,8 @@ func (v Vertex) route(r *http.Request, _ *url.URL) (route, error) {
 			Reason: fmt.Sprintf("the project %.64q in %.64q is not the host's project and region", match[1], region),
 		}
 	}
-	target := base.JoinPath("projects", v.Project, "locations", region, "publishers/anthropic/models", url.PathEscape(model)+":"+verb)
+	models := base.JoinPath("projects", v.Project, "locations", region, "publishers/anthropic/models")
+	target := models.JoinPath(url.PathEscape(model) + ":" + verb)
 	if model == "count-tokens" && verb == "rawPredict" {
 		return route{target: target, counting: true}, nil // its body names the model
 	}

@@ -99,7 +99,7 @@ func (r *reader) vertex(context.Context) error {
 	}
 	e.API = gateway.Vertex{Project: project, Regions: regions}
 	e.Base = regions[r.get(regionName)]
-	e.NotFound = "the model's id, that it is enabled in the project " + project + " and in its region, and that a base URL ends in /v1"
+	e.NotFound = "the model's id, that " + project + " has it enabled in that region, and that a base URL ends in /v1"
 	r.insidePath = "/v1"
 	r.env = append(r.env, "ANTHROPIC_VERTEX_PROJECT_ID="+project)
 	r.pass(names...)

@@ -74,7 +74,8 @@ func (f Federation) exchange(ctx context.Context, client *http.Client, target *u
 	defer resp.Body.Close()
 	answer, err := io.ReadAll(io.LimitReader(resp.Body, 1<<20))
 	if resp.StatusCode != http.StatusOK {
-		return nil, fmt.Errorf("%s answered %s: %s", target.Host, resp.Status, strings.ReplaceAll(string(answer), assertion, "[redacted]"))
+		reason := strings.ReplaceAll(string(answer), assertion, "[redacted]")
+		return nil, fmt.Errorf("%s answered %s: %s", target.Host, resp.Status, reason)
 	}
 	return answer, err
 }
