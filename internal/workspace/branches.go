@@ -49,6 +49,9 @@ func (e *ending) recordCommits(r sandboxRepo, head []string, rules repo.Rules) e
 		o.Git.Protected = append(o.Git.Protected, patch.Name(name))
 	}
 	for _, change := range changes {
+		if n := e.Before.Root.Find(change.Path); n.IsRegular() && !n.Tracked {
+			o.Git.Untracked = append(o.Git.Untracked, patch.Name(change.Path))
+		}
 		if r.IsUnfiltered(change) {
 			o.Git.Unfiltered = append(o.Git.Unfiltered, branch.Version{Path: patch.Name(change.Path), ID: change.ID})
 		}

@@ -85,7 +85,10 @@ func TestBranchKeepsTheCommitsAndCommitsTheRest(t *testing.T) {
 func TestBranchHoldsNothingButThePatch(t *testing.T) {
 	const dirty = "put notes PRIVATE; sed -i 1s/.*/PRIVATE/ long; put .envrc PRIVATE"
 	for name, c := range map[string]struct{ before, script, subjects, changed, warning string }{
-		"uncommitted work": {dirty, "sed -i 30d long; put a 1; ci one", "first one rest", "a long", "long, notes"},
+		"uncommitted work": {dirty, "sed -i 30d long; put a 1; ci one", "first one rest", "a long", "notes, long"},
+		"an untracked file, removed again": {
+			"put notes PRIVATE", "put a 1; ci one; git rm -q --cached notes; git commit -qm two", "first one", "a", "notes",
+		},
 		"an ignored file": {
 			"put .git/info/exclude key; put key PRIVATE", "git add -f key; put a 1; ci one", "first one", "a", "ignored files): key",
 		},

@@ -30,6 +30,8 @@ type History struct {
 	HeldBack bool `json:"held_back,omitempty"`
 	// Protected are the paths that they change against the run's rules.
 	Protected []patch.Name `json:"protected,omitempty"`
+	// Untracked are those that the user had before the run, and git did not.
+	Untracked []patch.Name `json:"untracked,omitempty"`
 	// Unfiltered are the working forms in them.
 	Unfiltered []Version `json:"unfiltered,omitempty"`
 }

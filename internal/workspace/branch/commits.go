@@ -127,6 +127,12 @@ func (b *builder) pathsToLeaveOut(ctx context.Context, commits []commit, head st
 	}
 	sum, err := b.scratch.diff(ctx, b.baseTree, head)
 	var foreign []string
+	for _, name := range b.Untracked {
+		if !paths[string(name)] {
+			foreign = append(foreign, string(name))
+			paths[string(name)] = true
+		}
+	}
 	for _, change := range sum {
 		if !b.exact[change.Path] && !paths[change.Path] {
 			foreign = append(foreign, change.Path)
