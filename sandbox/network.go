@@ -74,6 +74,14 @@ func (v *Verified) planNetwork() (err error) {
 	if err != nil {
 		return &policy.Error{Message: err.Error()}
 	}
+	for name, value := range n.secrets {
+		if slices.Contains(v.options.Internal.Secrets, value) {
+			return &policy.Error{
+				Message: "the secret " + name + " holds the model's credential, which only the gateway may send",
+				Fix:     "give it another token",
+			}
+		}
+	}
 	n.planProxy(p)
 	v.options.Files = slices.Concat(v.options.Files, n.files)
 	return n.open(hosts{}, false)

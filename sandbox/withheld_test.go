@@ -96,6 +96,7 @@ func TestAnUnusableSecretStartsNothing(t *testing.T) {
 	t.Setenv("ANTHROPIC_API_KEY", "made-up-model-key")
 	for value, cause := range map[string]string{
 		"": "is not set", "abc": "too few", "abcdef\nHost: b.test": "line break", "made-up-model-key": "the model's key",
+		credential: "the model's credential",
 	} {
 		t.Setenv("TOKEN", value)
 		_, err := sandbox.Start(t.Context(), &walltest.Engine{}, options)

@@ -64,7 +64,7 @@ func (c *checker) noTunnels(key string, allowed []string, rules httprule.List) {
 	for i, entry := range allowed {
 		if hosts, err := hostrule.Parse(entry); err == nil && rules.Reads(hosts) {
 			c.warn(yamlfile.Index(key, i), "remove it, and name the methods and paths under http",
-				"%s is also listed under http, so only those rules hold for it, on every port", entry)
+				"%s is also listed under http, so only those rules hold for it", entry)
 		}
 	}
 }
