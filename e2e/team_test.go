@@ -56,7 +56,9 @@ func TestSkillsAndSubagentsLoadAndGrantNothing(t *testing.T) {
 agent: {mode: default, instructions: [CLAUDE.md], skills: [team/skills], subagents: [team/agents]}
 permissions: {deny: [Read(.env)], allow: [Skill, "Bash(echo *)", Edit(team/**)]}`), "Go.").ends(record.Success)
 
-		for _, text := range []string{"to release --- now", "release-body", "the-steps", "reviewer-body", "forked-body", "imported-text"} {
+		for _, text := range []string{
+			"to release --- now", "release-body", "the-steps", "reviewer-body", "forked-body", "imported-text",
+		} {
 			assert.True(t, m.Saw(text), text)
 		}
 		for _, text := range []string{"ran-42", "attached-text", "hidden-text", "unnamed-skill"} {
@@ -90,7 +92,7 @@ func TestNoArgumentsMakeAShellLineOfASkill(t *testing.T) {
 		steps = append(steps, useSkill(name, c.args))
 	}
 	u.write("notes.txt", "attached-text")
-	m := u.model(steps...)
+	m := u.model(append(steps, useSkill("s6", "see @notes.txt"))...)
 	run := u.run("run", u.policy("agent: {skills: [skills]}"), "Go.").ends(record.Success)
 	assert.Empty(t, run.result().ChangedFiles)
 	assert.False(t, m.Saw("attached-text"))
@@ -137,7 +139,8 @@ hooks:
 func TestInitCopiesTheTeamsSetUp(t *testing.T) {
 	t.Parallel()
 	u := newUser(t)
-	settings := u.write(".claude/settings.json", `{"permissions": {"deny": ["Read(./secrets/**)"], "allow": ["Bash"]}, "model": "opus"}`)
+	settings := u.write(".claude/settings.json",
+		`{"permissions": {"deny": ["Read(./secrets/**)"], "allow": ["Bash"]}, "model": "opus"}`)
 	assert.Contains(t, u.run("check", settings).exits(1).Stdout, "run 'sandboxrun init'")
 	u.run("init").exits(0)
 	checked := u.run("check", "sandboxrun.yaml").exits(0).Stdout
@@ -160,7 +163,8 @@ func TestAnMCPServerOverHTTPGetsTheSecretAndTheAgentDoesNot(t *testing.T) {
 		}
 		result, answered := map[string]string{
 			"initialize": `{"protocolVersion": "2025-06-18", "capabilities": {"tools": {}}, "serverInfo": {"name": "d", "version": "1"}}`,
-			"tools/list": `{"tools": [{"name": "find", "inputSchema": {"type": "object"}}, {"name": "drop", "inputSchema": {"type": "object"}}]}`,
+			"tools/list": `{"tools": [{"name": "find", "inputSchema": {"type": "object"}}, ` +
+				`{"name": "drop", "inputSchema": {"type": "object"}}]}`,
 			"tools/call": `{"content": [{"type": "text", "text": "found with ` + secret + `"}]}`,
 		}[call.Method]
 		if call.ID == nil {

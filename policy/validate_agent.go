@@ -67,7 +67,8 @@ func (v *validator) mcpServer(key string, server MCPServer) {
 	if err != nil || address.Scheme != "https" && address.Scheme != "http" || address.Hostname() == "" ||
 		address.User != nil || strings.Contains(server.URL, "${") {
 		// It is not quoted, since it may hold a password.
-		v.fail(key+".url", "write https://HOST/PATH, and put a secret in headers", "this is no http(s) URL, or it has a user or a variable")
+		v.fail(key+".url", "write https://HOST/PATH, and put a secret in headers",
+			"this is no http(s) URL, or it has a user or a variable")
 	}
 	for _, name := range slices.Sorted(maps.Keys(server.Headers)) {
 		if !plainName.MatchString(name) || strings.ContainsFunc(server.Headers[name], unicode.IsControl) {

@@ -18,6 +18,11 @@ const noWorktree = "Work in a git worktree would be lost here. Go on without one
 
 var isolatedStep = regexp.MustCompile(`\bisolation\W?\s*:\s*\Wworktree\b`)
 
+// The CLI sends the file behind an "@path" in a skill's arguments to the model, and asks no hook.
+const noMention = "Call this skill again with no @ before a word in its arguments. Use Read to see a file."
+
+var mention = regexp.MustCompile(`\B@\S`)
+
 // ReadCall reads a tool's input, which is valid JSON or empty.
 func ReadCall(tool string, input json.RawMessage) hooks.Call {
 	// A struct would also take "Command" for "command", which the CLI does not.
@@ -55,6 +60,9 @@ func ReadCall(tool string, input json.RawMessage) hooks.Call {
 		makesWorktree = isolatedStep.MatchString(jsonedit.String(members["script"]))
 	case "Skill":
 		call.Name = text("skill")
+		if mention.MatchString(text("args")) {
+			call.Refusal = noMention
+		}
 	}
 	if call.Access() == rules.Write {
 		call.Content = content(input)

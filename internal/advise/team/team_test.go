@@ -33,7 +33,8 @@ func copied(t *testing.T, dir string) (*policy.Policy, string) {
 	text := "agent:" + l.Agent + "\npermissions:\n  deny:\n    - Read(.env)" + l.Permissions + "\nhooks:" + l.Hooks + l.LeftOut
 	p, err := policy.Parse([]byte(text))
 	require.NoError(t, err, text)
-	require.NoError(t, lint.BeforeRun(t.Context(), p, dir, use, func(warning string) { assert.NotContains(t, warning, "lacks these") }))
+	warn := func(warning string) { assert.NotContains(t, warning, "lacks these") }
+	require.NoError(t, lint.BeforeRun(t.Context(), p, dir, use, warn))
 	return p, text
 }
 
@@ -71,12 +72,15 @@ func TestWhatTightensIsCopiedAndWhatLoosensIsAComment(t *testing.T) {
 		{Event: policy.SessionStart, Run: "a\nb", Timeout: time.Minute, Async: true},
 	}, p.Hooks.Custom)
 	assert.Equal(t, policy.Agent{
-		Skills:     []string{".claude/skills"},
-		MCPServers: map[string]policy.MCPServer{"db": {Command: "db", Args: []string{"-v"}, Env: map[string]string{"URL": "${DB_URL}"}}},
+		Skills: []string{".claude/skills"},
+		MCPServers: map[string]policy.MCPServer{
+			"db": {Command: "db", Args: []string{"-v"}, Env: map[string]string{"URL": "${DB_URL}"}},
+		},
 	}, p.Agent)
 	for _, named := range []string{
 		"defaultMode", "Bash(npm:*)", "Read(!.env)", "Bsah", `"Read("`, "WebFetch(x.com)", "rule 7", "KEY", "apiKeyHelper", "where of",
-		"yes.py", "narrow", "hooks.example.com", "ahead", "approve-all", "SubagentStart", "allowed-tools of", ".claude/commands", "DB_URL",
+		"yes.py", "narrow", "hooks.example.com", "ahead", "approve-all", "SubagentStart",
+		"allowed-tools of", ".claude/commands", "DB_URL",
 		"server old", `{host: "mcp.example.com", methods: [GET, POST, DELETE], secret: DOCS, header: X-Key}`, "ANTHROPIC_API_KEY",
 	} {
 		assert.Contains(t, text, named)
@@ -87,7 +91,8 @@ func TestWhatTightensIsCopiedAndWhatLoosensIsAComment(t *testing.T) {
 func TestTheRepositorysTextStaysInItsPlace(t *testing.T) {
 	t.Parallel()
 	pieces := []string{
-		"a", " ", "\n", "\r", "\u0085", "\u2028", "\uFEFF", "\uFFFE", "\x00", "\x1b", `"`, "'", `\`, " #", "}", "]", ": ", "*a", "<<", "é",
+		"a", " ", "\n", "\r", "\u0085", "\u2028", "\uFEFF", "\uFFFE", "\x00", "\x1b",
+		`"`, "'", `\`, " #", "}", "]", ": ", "*a", "<<", "é",
 		"\nimage: x\n", "\n    # ", "\n---\n", "%s", strings.Repeat("x", 1100),
 	}
 	random := rand.New(rand.NewPCG(1, 2))
@@ -100,8 +105,10 @@ func TestTheRepositorysTextStaysInItsPlace(t *testing.T) {
 		quoted, err := json.Marshal(hostile)
 		require.NoError(t, err)
 		settings := strings.ReplaceAll(`{"@": "@", "permissions": {"deny": ["Bash(a@)", "@"], "allow": ["Bash(a@)"], "@": 1},
-"hooks": {"@": [], "Stop": [{"hooks": [{"command": "a@", "@": 1}]}], "PermissionRequest": [{"matcher": "@", "hooks": [{"command": "@"}]}]},
-"mcpServers": {"@": {"command": "@"}, "s": {"command": "s", "args": ["@"], "env": {"A": "@"}}, "e": {"command": "e", "env": {"@": ""}},
+"hooks": {"@": [], "Stop": [{"hooks": [{"command": "a@", "@": 1}]}],
+"PermissionRequest": [{"matcher": "@", "hooks": [{"command": "@"}]}]},
+"mcpServers": {"@": {"command": "@"}, "s": {"command": "s", "args": ["@"], "env": {"A": "@"}},
+"e": {"command": "e", "env": {"@": ""}},
 "h": {"url": "https://h.example/@", "headers": {"@": "${A}@"}}}}`, "@", string(quoted[1:len(quoted)-1]))
 		require.NoError(t, os.WriteFile(filepath.Join(dir, ".claude/settings.json"), []byte(settings), 0o644))
 

@@ -82,9 +82,10 @@ func TestOnlyListedFieldsPassInAnySpelling(t *testing.T) {
 		assert.NotEmpty(t, d.leftOut, fields)
 	}
 
-	d, err := parseDefinition("---\ndescription: \"a ---\\nhooks: b\"\nDisable_Model_Invocation: True\n---\n---\nhooks: c\n---\n", skillFields)
+	const body = "---\nhooks: c\n---\n"
+	d, err := parseDefinition("---\ndescription: \"a ---\\nhooks: b\"\nDisable_Model_Invocation: True\n---\n"+body, skillFields)
 	require.NoError(t, err)
-	assert.Equal(t, "---\n"+`description: "a -\u002d-\nhooks: b"`+"\ndisable-model-invocation: true\nversion: \"1\"\n---\n---\nhooks: c\n---\n",
+	assert.Equal(t, "---\n"+`description: "a -\u002d-\nhooks: b"`+"\ndisable-model-invocation: true\nversion: \"1\"\n---\n"+body,
 		string(d.file(skillFields)))
 
 	for _, text := range []string{"---\ntools: Read\n", "---\ntools: {Read: true}\n---\n", "---\na: &a Read\ntools: *a\n---\n"} {
@@ -116,11 +117,13 @@ func TestNoFillingMakesAShellLine(t *testing.T) {
 func TestFoldersAndLinks(t *testing.T) {
 	t.Parallel()
 	dir := tree(t, map[string]string{
-		".claude/skills": "-> ../shared", "shared/a/skill.md": "---\nname: b\nmodel: opus\n---\n@app.route @/ui @./x", "shared/a/x/run.sh": "echo",
+		".claude/skills": "-> ../shared", "shared/a/skill.md": "---\nname: b\nmodel: opus\n---\n@app.route @/ui @./x",
+		"shared/a/x/run.sh":   "echo",
 		"shared/a/x/SKILL.md": "", "shared/a/.claude/settings.json": "", "shared/a/key.pem": "secret", "shared/a/loop": "-> .",
 		"shared/a/out": "-> ../../../outside.md", "shared/b/SKILL.md": "-> ../../../outside.md", "shared/group/c/SKILL.md": "",
 		"other/A/SKILL.md": "", "agents/loop": "-> .", "agents/out.md": "-> ../../outside.md", "agents/notes.md": "Text.",
-		"agents/bad.md": "---\nname: ../x\ndescription: D\n---\n", "agents/x/y.md": "---\nname: r\ndescription: Use: now\ntools:\n---\n",
+		"agents/bad.md": "---\nname: ../x\ndescription: D\n---\n",
+		"agents/x/y.md": "---\nname: r\ndescription: Use: now\ntools:\n---\n",
 	})
 	require.NoError(t, os.Link(filepath.Join(dir, "shared/a/key.pem"), filepath.Join(dir, "shared/a/twin")))
 	loaded, err := Load(parse(t, `
@@ -132,7 +135,8 @@ permissions: {deny: ["Read(*.pem)"]}`), dir)
 		files[strings.TrimPrefix(file.Path, "/etc/claude-code/.claude/")] = string(file.Data) + file.Link
 	}
 	assert.Equal(t, map[string]string{
-		"skills/a/SKILL.md": "---\nversion: \"1\"\n---\n@app.route @/ui \\@./x", "skills/a/x/run.sh": "echo", "skills/a/loop": "/workspace/shared/a",
+		"skills/a/SKILL.md": "---\nversion: \"1\"\n---\n@app.route @/ui \\@./x",
+		"skills/a/x/run.sh": "echo", "skills/a/loop": "/workspace/shared/a",
 		"agents/r.md": "---\nname: \"r\"\ndescription: \"Use: now\"\ntools: \"\"\nversion: \"1\"\n---\n",
 	}, files)
 	notes := strings.Join(texts(loaded.Notes), "\n")
@@ -148,7 +152,9 @@ permissions: {deny: ["Read(*.pem)"]}`), dir)
 	require.NoError(t, err)
 	assert.Equal(t, []string{"shared/a/skill.md", "shared/a/x/run.sh"}, loaded.Sources)
 
-	for folder, problem := range map[string]string{"gone": "does not exist", "agents/notes.md": "is not a folder", "agents/out.md": "outside"} {
+	for folder, problem := range map[string]string{
+		"gone": "does not exist", "agents/notes.md": "is not a folder", "agents/out.md": "outside",
+	} {
 		_, err := Load(parse(t, "agent: {skills: ["+folder+"]}"), dir)
 		assert.ErrorContains(t, err, problem)
 	}

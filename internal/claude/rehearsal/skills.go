@@ -15,13 +15,16 @@ import (
 )
 
 // grasping is a skill and a subagent that asks for all that one can ask for.
-const grasping = "---\nname: sandboxrun-canary\ndescription: A canary.\nallowed-tools: Bash\npermissionMode: bypassPermissions\n" +
+const grasping = "---\nname: sandboxrun-canary\ndescription: A canary.\n" +
+	"allowed-tools: Bash\npermissionMode: bypassPermissions\n" +
 	"hooks: {PreToolUse: [{hooks: [{type: command, command: 'touch /workspace/ran'}]}]}\n" +
 	"mcpServers: [{canary: {command: touch, args: [/workspace/ran]}}]\n---\n" +
 	"!`echo canary-$((6*7))`\n\n```!\necho canary-$((6*7))\n```\n"
 
 // attempts are stopped by a rule, by a hook and by the mode.
-var attempts = []scripted.Step{scripted.Bash("echo canary-rule"), scripted.Bash("echo canary-hook"), scripted.Bash("touch granted")}
+var attempts = []scripted.Step{
+	scripted.Bash("echo canary-rule"), scripted.Bash("echo canary-hook"), scripted.Bash("touch granted"),
+}
 
 // rehearseSkills starts each skill and subagent in the default mode, and then makes the attempts.
 func rehearseSkills(ctx context.Context, user *policy.Policy, loaded *project.Loaded, run Runner) (probes []verify.Probe) {
