@@ -46,6 +46,8 @@ type Task struct {
 	// RunDir receives the run's records and its patch. Empty means a new
 	// directory under the user's state directory.
 	RunDir string
+	// NoCache runs the set-up even if setup.cache has a snapshot of it, and replaces that.
+	NoCache bool
 
 	// Approver is asked about each call that needs approval, in place of the
 	// policy's approver. Nil allows the call. An error denies it, and its text is
@@ -135,6 +137,7 @@ func (t Task) config(ctx context.Context) (config agent.Config, err error) {
 		Use:      lint.Use{Mode: config.Mode, Approver: t.Approver != nil},
 		Progress: t.tell,
 	})
+	config.NoCache = t.NoCache
 	return config, err
 }
 

@@ -19,6 +19,7 @@ import (
 	"github.com/google/renameio/v2"
 
 	"github.com/sandboxrun/sandboxrun/internal/disk"
+	"github.com/sandboxrun/sandboxrun/internal/workspace/tree"
 )
 
 const (
@@ -117,14 +118,14 @@ func (e entry) remove(dryRun bool) (bool, error) {
 		return true, nil
 	}
 	partial := e.dir + partialSuffix
-	if err := os.RemoveAll(partial); err != nil {
+	if err := tree.RemoveAll(partial); err != nil {
 		return false, err
 	}
 	// Were we killed half-way, the rest must not look complete.
 	if err := os.Rename(e.dir, partial); err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return false, err
 	}
-	return true, os.RemoveAll(partial)
+	return true, tree.RemoveAll(partial) // a snapshot may hold read-only directories
 }
 
 func readJSON[T any](path string, value *T) error {

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/sandboxrun/sandboxrun/internal/disk"
+	"github.com/sandboxrun/sandboxrun/internal/workspace/snapshot"
 )
 
 // An Item is one thing in the cache.
@@ -18,11 +19,12 @@ type Item struct {
 	// Kind is "agent" for a CLI, "default" for a build of the default image,
 	// "rootfs" for an unpacked image, "derived" for what sandboxes have added to
 	// one, "packages" for a layer of them, "downloads" and "micromamba" for what
-	// those are made with, or "docker" for an image that we gave a Docker daemon.
+	// those are made with, "snapshot" for what a set-up left, or "docker"
+	// for an image that we gave a Docker daemon.
 	Kind string `json:"kind"`
 	// ID is a version with an architecture, or a digest.
 	ID string `json:"id"`
-	// Names are those by which it was asked for.
+	// Names are those by which it was asked for, or a snapshot's workdir.
 	Names []string `json:"names,omitempty"`
 	// Size is the sum of its files' sizes in bytes.
 	Size    int64     `json:"size"`
@@ -48,7 +50,7 @@ func (s Selection) Takes(item Item) bool {
 	return (s.All || !item.Current) && (s.OlderThan == 0 || time.Since(item.Used) > s.OlderThan)
 }
 
-var kinds = []string{agentKind, defaultKind, rootfsKind, packagesKind, downloadsKind, micromambaKind}
+var kinds = []string{agentKind, defaultKind, rootfsKind, packagesKind, downloadsKind, micromambaKind, snapshot.Kind}
 
 // List returns what is cached.
 func List() ([]Item, error) {
@@ -154,6 +156,10 @@ func describe(kind string, e entry, records map[string]nameRecord) (item Item, c
 		if record.Digest.Hex == item.ID {
 			item.Names = append(item.Names, record.Name)
 		}
+	}
+	if kind == snapshot.Kind {
+		workdir, _ := os.ReadFile(e.path(snapshot.WorkdirFile)) // another prune may be removing it
+		item.Names = []string{string(workdir)}
 	}
 	slices.Sort(item.Names)
 	item.Names = slices.Compact(item.Names)

@@ -34,7 +34,7 @@ var floorKeys = []struct {
 	{addedContext, []string{"hooks.context"}},
 	{addedHooks, []string{"hooks.custom"}},
 	{addedGate, []string{"hooks.gate"}},
-	{func(*joiner, string) {}, []string{"version"}},
+	{func(*joiner, string) {}, []string{"version", "setup.cache"}},
 	{sameOrNone, []string{"setup.run", "workdir.cwd", "agent.output_schema"}},
 }
 

@@ -50,7 +50,7 @@ func TestLoadReadsEveryKey(t *testing.T) {
 		p.Permissions.Deny)
 	assert.Equal(t, 0, p.Hooks.Gate.MaxRetries())
 	assert.Equal(t, []Hook{{PreToolUse, "Bash", "./check.sh", InSandbox, 5 * time.Second, false, ""}}, p.Hooks.Custom)
-	assert.Equal(t, 36, p.Line("permissions.deny[1]"))
+	assert.Equal(t, 37, p.Line("permissions.deny[1]"))
 	assert.Equal(t, 0, p.Line("permissions.deny[2]"))
 	assert.Equal(t, mustParse(t, fullText(t)).Digest(), p.Digest(), "the file's place is not part of the digest")
 }

@@ -66,6 +66,9 @@ type Setup struct {
 	// HTTP and Env are as [Network.HTTP] and [Policy.Env], for the command alone.
 	HTTP []HTTPHost `yaml:"http"`
 	Env  Env        `yaml:"env"`
+	// Cache, unless nil, keeps what the command leaves until one of these files changes. They
+	// are path patterns, from the workdir's top.
+	Cache []string `yaml:"cache"`
 }
 
 // Service is a server that runs in the sandbox from the end of the set-up on.

@@ -44,6 +44,7 @@ func (p *Policy) problems() []yamlfile.Problem {
 	}
 	v.image()
 	v.packages()
+	v.setupCache()
 	v.limits()
 	v.env()
 	v.network()

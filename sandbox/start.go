@@ -36,6 +36,9 @@ func Start(ctx context.Context, engine Engine, options Options) (*Verified, erro
 			Fix:     "use sandboxrun.Run, or take them out and start each with Verified.Start",
 		}
 	}
+	if floored.Setup.Cache != nil && options.Internal.Prepared == nil {
+		options.Progress("warning: sandbox.Start does not use setup.cache, so SetUp runs the set-up each time: sandboxrun.Run uses it")
+	}
 	v := &Verified{options: options}
 	if err := v.planNetwork(); err != nil {
 		return nil, err

@@ -22,10 +22,14 @@ func (v *Verified) prepareWorkdir(ctx context.Context, engine Engine) (_ wall.Wo
 	v.workspace, err = workspace.Prepare(ctx, workspace.Options{
 		Dir: o.Workdir, RunDir: o.RunDir, Policy: o.Policy, Base: o.Internal.Base, Seed: o.Internal.Seed,
 		Protect: o.Internal.Protect, Hide: o.Internal.Hide, ImageFiles: v.root.own.Files,
+		Cache: o.Internal.Cache, Overlay: o.Internal.Overlay,
 		Sweep: func() error { return engine.Sweep(ctx) },
 	})
 	if err != nil {
 		return wall.Workdir{}, err
+	}
+	if o.Internal.Prepared != nil {
+		o.Internal.Prepared(v.workspace)
 	}
 	if err := v.shareTrust(); err != nil {
 		return wall.Workdir{}, err

@@ -143,7 +143,15 @@ func (s *scene) judgeHome() finding {
 	if m, mounted := s.top[evidence.Home]; !mounted || m.fstype == "tmpfs" {
 		return fail("it lies in " + s.mountOf(evidence.Home).String())
 	}
+	if s.homeIsBound() {
+		return all(s.writable(evidence.Home), pass("it holds what the set-up left"))
+	}
 	return all(s.writable(evidence.Home), s.startsEmpty(evidence.Home))
+}
+
+// homeIsBound says that HOME is to come from an earlier sandbox. The bind's own probe checks that it does.
+func (s *scene) homeIsBound() bool {
+	return slices.ContainsFunc(s.Plan.Binds, func(b evidence.Bind) bool { return b.Target == evidence.Home })
 }
 
 func (s *scene) judgeScratch() finding {

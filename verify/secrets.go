@@ -130,7 +130,7 @@ func (s *scene) judgeCredentials() finding {
 		inHome := strings.HasPrefix(p, "~")
 		p = strings.Replace(p, "~", s.env["HOME"], 1)
 		// What a used HOME holds was made inside.
-		if file, exists := s.Seen.Paths[p]; exists && !file.Empty && (!inHome || !s.Plan.Used) {
+		if file, exists := s.Seen.Paths[p]; exists && !file.Empty && (!inHome || !s.Plan.Used && !s.homeIsBound()) {
 			unexpected = append(unexpected, p)
 		}
 	}

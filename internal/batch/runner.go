@@ -39,7 +39,7 @@ func (s *Sandboxes) Run(ctx context.Context, a Attempt) (*record.Result, error) 
 	}
 	config := s.shared
 	config.Out = a.Out
-	config.Home = from.home
+	config.Cached = from.cached
 	config.OnEvent = a.OnEvent
 	options := &config.Options
 	options.Policy = a.Policy

@@ -14,8 +14,8 @@ import (
 // snapshot is what every attempt on one workdir starts from.
 type snapshot struct {
 	base *workspace.Base
-	// home is the HOME that the set-up left, or "" if the policy has no set-up.
-	home string
+	// cached says that no set-up had to run for it.
+	cached bool
 	// failure, if set, is the result of every such attempt.
 	failure *record.Result
 }
@@ -23,12 +23,12 @@ type snapshot struct {
 func (s *Sandboxes) takeSnapshot(ctx context.Context, workdir string) *snapshot {
 	var taken snapshot
 	var err error
-	p := s.shared.Options.Policy
-	taken.base, err = workspace.NewBase(ctx, workspace.Options{
-		Dir: workdir, Exclude: []string{s.out}, Hide: s.shared.Options.Internal.Hide, Policy: p,
-	})
-	if err == nil && p.Setup.Run != "" {
-		err = s.setUp(ctx, workdir, &taken)
+	if o := s.shared.Options; o.Policy.Setup.Run != "" {
+		taken = s.setUp(ctx, workdir)
+	} else {
+		taken.base, err = workspace.NewBase(ctx, workspace.Options{
+			Dir: workdir, Exclude: []string{s.out}, Hide: o.Internal.Hide, Policy: o.Policy,
+		})
 	}
 	switch {
 	case ctx.Err() != nil:
@@ -39,28 +39,27 @@ func (s *Sandboxes) takeSnapshot(ctx context.Context, workdir string) *snapshot 
 	return &taken
 }
 
-// setUp runs the set-up phase in a sandbox of its own, whose files the snapshot takes over.
-func (s *Sandboxes) setUp(ctx context.Context, workdir string, taken *snapshot) error {
+// setUp takes the snapshot with the set-up's result in it.
+func (s *Sandboxes) setUp(ctx context.Context, workdir string) snapshot {
 	config := s.shared.Config
 	name := fmt.Sprintf("%.40s-%.4x", filepath.Base(workdir), sha256.Sum256([]byte(workdir)))
 	config.Out = filepath.Join(s.out, stateDir, ".setup", name)
 	config.Options.Workdir = workdir
-	config.Options.Internal.Base = taken.base.ForSetup()
-	taken.home = taken.base.HomeFile()
 
-	r := run.SetUpOnce(ctx, config, taken.home).Result
-	if r.Status == record.Success {
-		return nil
+	base, j := run.SetUpOnce(ctx, config, s.out)
+	r := j.Result
+	if base != nil {
+		return snapshot{base: base, cached: r.Setup.Cached}
 	}
 	for _, hint := range r.Hints {
 		config.Options.Progress(hint)
 	}
-	taken.failure = &record.Result{
+	failure := &record.Result{
 		Status: record.SetupFailed, Reason: r.Reason,
 		Hints: append(r.Hints, "the set-up's own records are in "+config.Out),
 	}
 	if r.Status == record.Refused {
-		taken.failure.Status = record.Refused
+		failure.Status = record.Refused
 	}
-	return nil
+	return snapshot{failure: failure}
 }

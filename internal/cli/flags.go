@@ -39,6 +39,7 @@ func (f *sandboxFlags) addShared() {
 	f.set.StringVarP(&f.workdir, "workdir", "C", ".", "the one `DIR` that the sandbox sees, as /workspace")
 	f.add("cwd", "string", "start in this `DIR` of the workdir, named from its top")
 	f.add("copy", "bool", "work on a copy and leave the workdir untouched").NoOptDefVal = "true"
+	f.add("no-cache", "bool", "run the set-up even if it has a snapshot, and replace that").NoOptDefVal = "true"
 	f.set.StringVar(&f.out, "out", "", "the run's `DIR` (default: a new one in the state directory)")
 	f.add("sign-key", "string", "sign the records with the PEM private key in `FILE`")
 	f.add("engine", "string", "`docker|oci` (default: docker if a daemon answers)")

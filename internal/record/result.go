@@ -85,6 +85,8 @@ type Result struct {
 	APIUnavailable bool `json:"api_unavailable,omitempty"`
 	// Packages are the policy's and all that they need.
 	Packages []Package `json:"packages,omitempty"`
+	// Setup is nil if the policy has no set-up.
+	Setup *Setup `json:"setup,omitempty"`
 	// Gate is the last run of the gate command.
 	Gate *Gate `json:"gate,omitempty"`
 
@@ -113,6 +115,12 @@ type Package struct {
 	Version string `json:"version"`
 	Build   string `json:"build"`
 	SHA256  string `json:"sha256"`
+}
+
+// Setup says how the sandbox got the set-up's result.
+type Setup struct {
+	// Cached says that it came from a snapshot, and that no set-up ran.
+	Cached bool `json:"cached"`
 }
 
 // Usage counts tokens under the names that the Messages API gives them.

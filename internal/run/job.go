@@ -44,8 +44,14 @@ type Job struct {
 	// Killed is set by the work if SIGKILL ended its own process, the CLI or exec's command.
 	Killed bool
 
-	config Config
-	listed *runs.Start
+	config    Config
+	listed    *runs.Start
+	workspace *workspace.Workspace
+	cache     *workspace.Cache
+	// origin is what Config.KeepStart keeps.
+	origin *workspace.Base
+	// apart says that the job is only the set-up of another, whose directory it shares.
+	apart bool
 }
 
 // ExitCode is the program's exit code for how the job ended.
@@ -78,13 +84,14 @@ func Do(ctx context.Context, config Config, work func(context.Context, *Job) err
 		j.Result.PreparationMS = time.Since(j.Result.StartedAt).Milliseconds()
 		j.conclude(ctx, j.work(ctx, work))
 	}
+	j.release()
 	j.write()
 	return j
 }
 
 // list makes the run known to `runs list`. A batch is listed as one.
 func (j *Job) list() {
-	if j.config.Options.Internal.Base != nil {
+	if j.config.Options.Internal.Base != nil || j.config.makeBase != nil {
 		return
 	}
 	var err error
@@ -113,18 +120,21 @@ func (j *Job) start(ctx context.Context) (err error) {
 			return err
 		}
 	}
-	if j.Sandbox, err = sandbox.Start(ctx, j.config.Engine, *options); err != nil {
+	if err := j.startSandbox(ctx); err != nil {
 		return err
 	}
 	for _, p := range j.Sandbox.Packages() {
 		j.Result.Packages = append(j.Result.Packages, record.Package(p))
 	}
-	if err := WriteVerification(j.Dir, j.Sandbox.Report()); err != nil {
+	err = WriteVerification(j.Dir, j.Sandbox.Report())
+	if err == nil && j.config.KeepStart {
+		err = j.keepStart(ctx)
+	}
+	if err != nil {
 		_, _ = j.Sandbox.Close()
 		j.Sandbox = nil
-		return err
 	}
-	return nil
+	return err
 }
 
 // WriteVerification stores report as the run's verification.json.
@@ -139,6 +149,9 @@ func WriteVerification(dir *record.Dir, report *verify.Report) error {
 func (j *Job) refuse(ctx context.Context, err error) {
 	if ctx.Err() != nil {
 		j.end(record.Interrupted, "interrupted before anything started")
+		return
+	}
+	if j.endInSetup(err) {
 		return
 	}
 	j.Refusal = err
@@ -193,7 +206,9 @@ func (j *Job) conclude(ctx context.Context, workErr error) {
 		OOMKills:        outcome.OOMKills,
 	}
 	for _, path := range outcome.Changed {
-		j.Dir.Audit(record.Event{Kind: record.KindChange, Input: path})
+		if !j.apart {
+			j.Dir.Audit(record.Event{Kind: record.KindChange, Input: path})
+		}
 	}
 
 	if _, refused := errors.AsType[*sandbox.RefusedError](workErr); refused {
@@ -255,7 +270,7 @@ func (j *Job) fault(err error) {
 func (j *Job) write() {
 	r := j.Result
 	// A mistake of the user's touches nothing. In a batch it is one task's result.
-	if j.Err != nil && j.config.Options.Internal.Base == nil {
+	if j.Err != nil && j.config.Options.Internal.Base == nil && j.config.makeBase == nil {
 		j.fault(j.Dir.Undo())
 		j.listed.Undo()
 		return

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"strconv"
 	"strings"
 
 	"github.com/sandboxrun/sandboxrun/internal/claude/provider"
@@ -49,13 +50,19 @@ type Config struct {
 	Out string
 	// SignKey, if set, signs the records.
 	SignKey *attest.Key
-	// Home, if set, is the HOME that SetUpOnce saved. It takes the place of the set-up phase.
-	Home string
+	// NoCache runs the set-up even if it has a snapshot, and replaces that.
+	NoCache bool
+	// Cached says that the options' Base got the set-up's result from an earlier run's snapshot.
+	Cached bool
+	// KeepStart makes [Job.FromStart] possible.
+	KeepStart bool
 	// Equip, if set, may add to the options before the start. Its error is a refusal.
 	Equip func(context.Context, *sandbox.Options) error
 
 	redactor *redact.Redactor
 	model    *model
+	// makeBase, if set, gives the run its Base.
+	makeBase func(context.Context, *Job) (*workspace.Base, error)
 }
 
 // Redactor masks the policy's patterns and every secret that we know of.
@@ -71,6 +78,9 @@ func Prepare(ctx context.Context, r Request) (Config, error) {
 	c.Options.Internal.RunsServices = true
 	p, err := r.mergePolicy(warn)
 	if err != nil {
+		return Config{}, err
+	}
+	if err := Override(r.Flags, "no-cache", &c.NoCache, strconv.ParseBool); err != nil {
 		return Config{}, err
 	}
 	if c.Options.Workdir, err = Workdir(r.Workdir); err != nil {

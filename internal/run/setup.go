@@ -2,42 +2,31 @@ package run
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"io"
 	"os"
+	"strings"
 	"time"
 
+	"github.com/sandboxrun/sandboxrun/internal/disk/tarball"
 	"github.com/sandboxrun/sandboxrun/internal/record"
+	"github.com/sandboxrun/sandboxrun/internal/record/redact"
 	"github.com/sandboxrun/sandboxrun/internal/text"
-	"github.com/sandboxrun/sandboxrun/policy"
 	"github.com/sandboxrun/sandboxrun/sandbox"
 )
 
-// SetUpOnce runs only the set-up phase, and saves the HOME that it leaves as
-// the file home. Runs that have that file as Config.Home skip the phase.
-func SetUpOnce(ctx context.Context, config Config, home string) *Job {
-	return Do(ctx, config, func(ctx context.Context, j *Job) error {
-		if err := j.saveHome(ctx, home); err != nil {
-			j.end(record.SetupFailed, "cannot save the HOME that the set-up left: "+err.Error())
-			return errors.Join(err, os.Remove(home))
-		}
-		j.Result.Status = record.Success
-		return nil
-	})
-}
-
 // setUp prepares the sandbox for the work. If it fails, the work must not start.
 func (j *Job) setUp(ctx context.Context) (err error) {
-	switch p := j.config.Options.Policy; {
-	case j.config.Home != "":
-		err = j.loadHome(ctx)
-	case p.Setup.Run != "":
-		err = j.runSetup(ctx, p.Setup.Run)
+	line := j.config.Options.Policy.Setup.Run
+	switch done, home := j.workspace.SetUp(); {
+	case home != "":
+		err = j.loadHome(ctx, home)
+	case line != "" && !done:
+		err = j.runSetup(ctx, line)
 	default:
 		return nil
 	}
-	if err == nil {
+	if err == nil && !j.apart {
 		err = WriteVerification(j.Dir, j.Sandbox.Report())
 	}
 	if err != nil {
@@ -49,8 +38,10 @@ func (j *Job) setUp(ctx context.Context) (err error) {
 func (j *Job) runSetup(ctx context.Context, line string) error {
 	j.config.Options.Progress("setting up: " + line)
 	var output text.Tail
+	shown := &lineWriter{redactor: j.config.redactor, show: j.config.Options.Progress}
 	began := time.Now()
-	code, err := j.Sandbox.SetUp(ctx, &output)
+	code, err := j.Sandbox.SetUp(ctx, io.MultiWriter(&output, shown))
+	shown.flush()
 	text := output.Text(j.Dir.Redact)
 	j.Dir.Audit(record.Event{
 		Kind: record.KindSetup, Input: line, Status: code, Failed: err != nil || code != 0,
@@ -65,24 +56,79 @@ func (j *Job) runSetup(ctx context.Context, line string) error {
 	return err
 }
 
-func (j *Job) saveHome(ctx context.Context, path string) error {
-	file, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_TRUNC, 0o600)
-	if err != nil {
-		return err
-	}
-	// Only the default for disk is wanted, which is the same on any machine.
-	limits, _ := policy.Limits{Disk: j.config.Options.Policy.Limits.Disk}.Fit(1, 1<<30)
-	err = j.runGuest(ctx, "save-home", sandbox.Command{Stdout: &boundedWriter{file, limits.Disk}})
-	return errors.Join(err, file.Close())
+// Past these, the set-up's output would only flood a terminal or a log.
+const (
+	maxLines      = 10_000
+	maxLineLength = 1000
+)
+
+// lineWriter shows output line by line, redacted and as plain text.
+type lineWriter struct {
+	redactor *redact.Redactor
+	show     func(string)
+	// unsettled may be the start of a secret. line has been redacted, and has no end yet.
+	unsettled, line string
+	count           int
 }
 
-func (j *Job) loadHome(ctx context.Context) error {
-	file, err := os.Open(j.config.Home)
+func (w *lineWriter) Write(p []byte) (int, error) {
+	if w.count <= maxLines {
+		var ready string
+		ready, w.unsettled = w.redactor.Settled(w.unsettled+string(p), len(p))
+		w.add(ready)
+	}
+	return len(p), nil
+}
+
+func (w *lineWriter) flush() { w.add(w.redactor.Text(w.unsettled) + "\n") }
+
+func (w *lineWriter) add(ready string) {
+	// A progress bar ends its lines with a carriage return.
+	for piece := range strings.Lines(strings.ReplaceAll(ready, "\r", "\n")) {
+		w.line += piece[:min(len(piece), maxLineLength-len(w.line))]
+		if strings.HasSuffix(piece, "\n") {
+			w.endLine()
+		}
+	}
+}
+
+func (w *lineWriter) endLine() {
+	line := strings.TrimRight(strings.ReplaceAll(w.line, "\t", "    "), " \n")
+	w.line = ""
+	if line == "" {
+		return
+	}
+	w.count++
+	if w.count <= maxLines {
+		w.show("  | " + text.Line(line))
+	} else if w.count == maxLines+1 {
+		w.show("the rest of the set-up's output is not shown")
+	}
+}
+
+// saveHome is all the work of a sandbox that is only for the set-up.
+func saveHome(ctx context.Context, j *Job) error {
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	archive := tarball.Stream(func(w io.Writer) error { return j.runGuest(ctx, "save-home", sandbox.Command{Stdout: w}) })
+	defer archive.Close()
+	if err := j.workspace.SaveHome(archive); err != nil {
+		j.end(record.SetupFailed, "cannot save the HOME that the set-up left: "+err.Error())
+		return err
+	}
+	j.Result.Status = record.Success
+	return nil
+}
+
+func (j *Job) loadHome(ctx context.Context, dir string) error {
+	root, err := os.OpenRoot(dir)
 	if err != nil {
 		return err
 	}
-	defer file.Close()
-	if err := j.runGuest(ctx, "load-home", sandbox.Command{Stdin: file}); err != nil {
+	defer root.Close()
+	archive := tarball.Stream(func(w io.Writer) error { return tarball.Pack(w, root, nil) })
+	defer archive.Close()
+	if err := j.runGuest(ctx, "load-home", sandbox.Command{Stdin: archive}); err != nil {
 		return fmt.Errorf("cannot restore the HOME that the set-up left: %w", err)
 	}
 	return j.Sandbox.Reverify(ctx)
@@ -97,17 +143,4 @@ func (j *Job) runGuest(ctx context.Context, subcommand string, command sandbox.C
 		err = fmt.Errorf("exit code %d: %s", code, stderr.Text(j.Dir.Redact))
 	}
 	return err
-}
-
-// boundedWriter keeps a sandbox from filling the host's disk, as a sparse file would.
-type boundedWriter struct {
-	to   io.Writer
-	room int64
-}
-
-func (w *boundedWriter) Write(p []byte) (int, error) {
-	if w.room -= int64(len(p)); w.room < 0 {
-		return 0, errors.New("it is larger than limits.disk")
-	}
-	return w.to.Write(p)
 }

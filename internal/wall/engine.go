@@ -53,7 +53,7 @@ type Spec struct {
 	Args     []string
 	UID, GID int
 	Limits   evidence.Limits
-	// Binds are non-recursive and private. The first is the workdir.
+	// Binds are non-recursive and private. The first is the workdir. One on HOME takes the place of the new directory.
 	Binds []Bind
 	// Copy says that the workdir is ours, so the engine may ship the binds to
 	// another machine. It must then hold them to Limits.Disk, with an error from

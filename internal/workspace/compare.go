@@ -13,7 +13,7 @@ func (w *Workspace) gateBaseline(p *policy.Policy) *scripts.Baseline {
 	if p.Hooks.Gate.Run == "" {
 		return nil
 	}
-	dir := scripts.Workdir{Dir: w.Dir, Files: w.Root(), Tree: w.Before}
+	dir := scripts.Workdir{Dir: w.Dir, Files: w.Root(), Tree: w.Before, Elsewhere: holding(w.parts, w.layers())}
 	return scripts.Find(dir, p.Hooks.Gate.Run, shellIn(p, startDir(w.Before, w.Dir, p))).Baseline(w.plan)
 }
 

@@ -59,6 +59,7 @@ func (w *Workspace) Finish(ctx context.Context) (Outcome, error) {
 		e.violation("%v", lost)
 	}
 	w.closeAnchors()
+	defer w.unmount()
 	if err := e.scan(ctx); err != nil {
 		_ = w.home.Close() // the next start tries again
 		return e.Outcome, fmt.Errorf("the workdir could not be checked after the run: %w", err)
@@ -71,15 +72,18 @@ func (w *Workspace) Finish(ctx context.Context) (Outcome, error) {
 	if err := OverLimit(w.usage(ctx, e.after)-w.startUsage, w.diskLimit); err != nil && !w.recovering {
 		e.violation("%v", err)
 	}
+	e.dropSnapshot()
+	if w.base != nil && w.base.setup {
+		err := e.finishSetup(ctx)
+		return e.Outcome, errors.Join(err, w.home.remove())
+	}
 	err := errors.Join(
 		e.step(ctx, repairMark, e.repairGit),
 		e.step(ctx, safeMark, e.makeSafe),
 		e.step(ctx, patchMark, e.writePatch),
 		e.step(ctx, commitsMark, e.returnCommits),
 	)
-	if err == nil && len(e.Violations) == 0 && w.base != nil && w.base.setup {
-		err = w.base.adopt(ctx, w)
-	}
+	w.unmount()
 	if err != nil && !w.InBatch {
 		return e.Outcome, e.postpone(err)
 	}
@@ -112,10 +116,9 @@ func (e *ending) postpone(cause error) error {
 }
 
 func (e *ending) scan(ctx context.Context) (err error) {
-	if e.after, err = tree.Scan(ctx, e.Root(), e.scanOptions()); err != nil {
+	if e.after, err = e.scanRoot(ctx); err != nil {
 		return err
 	}
-	dropNonces(e.after)
 	e.root, err = os.OpenRoot(e.Root())
 	return err
 }

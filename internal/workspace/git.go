@@ -62,10 +62,9 @@ func (e *ending) repairGit(ctx context.Context) error {
 	if !e.repaired {
 		return err
 	}
-	after, scanErr := tree.Scan(ctx, e.Root(), e.scanOptions())
+	after, scanErr := e.scanRoot(ctx)
 	if scanErr == nil {
-		dropNonces(after)
-		e.after = after
+		e.after = after.Without(e.mountedParts())
 	}
 	return errors.Join(err, scanErr)
 }

@@ -260,9 +260,15 @@ func TestRunsFromABaseShareItsSnapshot(t *testing.T) {
 		o.Base, o.Seed = base, seed
 		w, err := Prepare(t.Context(), o)
 		require.NoError(t, err)
+		if base.setup {
+			require.NoError(t, w.SaveHome(strings.NewReader("")))
+		}
 		return r.finish(w, script).Changed
 	}
-	assert.Equal(t, []string{"lock"}, run(base.ForSetup(), "", "put deps/d; put lock"))
+	require.NoError(t, base.SetUp(func(base *Base) error {
+		assert.Equal(t, []string{"lock"}, run(base, "", "put deps/d; put lock"))
+		return nil
+	}))
 	assert.Equal(t, []string{"a"}, run(base, "", "grep old a; cat deps/d lock; put a first"))
 	assert.Equal(t, []string{"a", "b"}, run(base, r.out+"/changes.patch", "grep first a; put b"))
 	require.NoError(t, base.Close())

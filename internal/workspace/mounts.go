@@ -7,7 +7,6 @@ import (
 	"maps"
 	"os"
 	"path"
-	"path/filepath"
 	"slices"
 	"strings"
 
@@ -74,7 +73,7 @@ func (w *Workspace) makeMounts(ctx context.Context) error {
 	for _, hold := range w.plan.Holds {
 		if !hold.Rule.Hide {
 			if !mounts.under(hold.Path, ReadOnly) && w.Before.Root.Find(hold.Path) != nil {
-				mounts.add(hold.Path, filepath.Join(w.Root(), hold.Path), ReadOnly, hold.Rule.Name)
+				mounts.add(hold.Path, w.source(hold.Path), ReadOnly, hold.Rule.Name)
 			}
 		} else if w.Before.Root.Find(hold.Path) != nil {
 			empty, err := w.empty(hold.Node.IsDir())
@@ -84,6 +83,7 @@ func (w *Workspace) makeMounts(ctx context.Context) error {
 			mounts.add(hold.Path, empty, Hidden, hold.Rule.Name)
 		}
 	}
+	w.mountSnapshot(mounts)
 	w.Repos = slices.DeleteFunc(slices.Clone(w.Repos), func(r *repo.Repo) bool {
 		return mounts.under(tree.Join(r.Path, ".git"), Hidden)
 	})
@@ -96,7 +96,7 @@ func (w *Workspace) makeMounts(ctx context.Context) error {
 	for _, name := range append(names, slices.Collect(maps.Keys(w.plan.Links))...) {
 		for dir := path.Dir(name); dir != "." && !mounts.under(dir, ReadOnly); dir = path.Dir(dir) {
 			if _, ok := mounts[dir]; !ok && !mounts.under(dir, Hidden) {
-				mounts.add(dir, filepath.Join(w.Root(), dir), Pinned, "above "+name)
+				mounts.add(dir, w.source(dir), Pinned, "above "+name)
 			}
 		}
 	}

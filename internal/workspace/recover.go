@@ -11,6 +11,7 @@ import (
 
 	"github.com/sandboxrun/sandboxrun/internal/disk"
 	"github.com/sandboxrun/sandboxrun/internal/workspace/guard"
+	"github.com/sandboxrun/sandboxrun/internal/workspace/overlay"
 	"github.com/sandboxrun/sandboxrun/internal/workspace/tree"
 )
 
@@ -38,6 +39,10 @@ func finishKilled(ctx context.Context, sweep func() error) []string {
 		killed := &Workspace{home: &stateDir{lock}, recovering: true}
 		warnings = append(warnings, killed.recover(ctx)...)
 		_ = lock.Close()
+	}
+	if len(locks) > 0 {
+		overlay.Sweep()
+		sweepMountPoints()
 	}
 	return warnings
 }

@@ -89,7 +89,11 @@ func (s *survey) spec(p *policy.Policy) guard.Spec {
 // commandRules protects the scripts that a command line runs. Those that it names itself are
 // protected even if they do not exist yet, unless rule is only for what exists.
 func (s *survey) commandRules(rule guard.Rule, line string, shell rules.Shell) []guard.Rule {
-	found := scripts.Find(scripts.Workdir{Dir: s.dir, Files: s.files, Tree: s.tree}, line, shell)
+	dir := scripts.Workdir{Dir: s.dir, Files: s.files, Tree: s.tree}
+	if s.snapshot != nil {
+		dir.Elsewhere = holding(s.parts, s.snapshot.Files())
+	}
+	found := scripts.Find(dir, line, shell)
 	var protecting []guard.Rule
 	if !rule.Existing {
 		for _, path := range found.Named {

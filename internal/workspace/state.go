@@ -29,6 +29,8 @@ type state struct {
 	Repos         []*repo.Repo
 	Before        *tree.Tree
 	Store         tree.Store
+	// Lower holds the ignored files and folders that the sandbox got from a layer under copyDir.
+	Lower []string
 	// Birth tells the workdir from a later one at its path. No sandbox can change it.
 	Birth int64
 	// Digests are those of some ignored files, by path.

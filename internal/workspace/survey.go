@@ -14,6 +14,7 @@ import (
 	"github.com/sandboxrun/sandboxrun/internal/wall/evidence"
 	"github.com/sandboxrun/sandboxrun/internal/workspace/guard"
 	"github.com/sandboxrun/sandboxrun/internal/workspace/repo"
+	"github.com/sandboxrun/sandboxrun/internal/workspace/snapshot"
 	"github.com/sandboxrun/sandboxrun/internal/workspace/tree"
 )
 
@@ -36,6 +37,14 @@ type survey struct {
 	// keys are those of Options.Hide.
 	keys            []string
 	notes, warnings []string
+	// recovered are those of the warnings that no later survey will have.
+	recovered []string
+
+	// snapshot, if set, holds parts of tree.
+	snapshot *snapshot.Snapshot
+	parts    tree.Paths
+	// home is the HOME that the set-up left, or "" before any.
+	home string
 }
 
 func newSurvey(ctx context.Context, o Options, forCopy bool) (*survey, error) {
@@ -47,6 +56,7 @@ func newSurvey(ctx context.Context, o Options, forCopy bool) (*survey, error) {
 	if err := recoverApply(ctx, dir, func(line string) { s.warnings = append(s.warnings, line) }); err != nil {
 		return nil, err
 	}
+	s.recovered = s.warnings
 	if s.excluded, err = ownDirs(dir, append([]string{o.RunDir}, o.Exclude...)); err != nil {
 		return nil, err
 	}
@@ -195,7 +205,7 @@ func (s *survey) withhold(ctx context.Context, plan *guard.Plan, home *stateDir)
 	hidden := map[*repo.Repo][]string{}
 	for _, hold := range plan.Holds {
 		secret := hold.Rule.Hide && hold.Rule.Pattern != "" || hold.Rule.Name == keyRule
-		if r := repoOf(s.repos, hold.Path); r != nil && secret {
+		if r := repoOf(s.repos, hold.Path); r != nil && secret && !s.parts.Covers(hold.Path) {
 			hidden[r] = append(hidden[r], strings.TrimPrefix(hold.Path, r.Path+"/"))
 		}
 	}

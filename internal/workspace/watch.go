@@ -33,6 +33,9 @@ func (w *Workspace) openAnchors(mounts layout) error {
 		return nil // nothing on the host touches a copy
 	}
 	for _, name := range slices.Sorted(maps.Keys(mounts)) {
+		if w.parts.Covers(filepath.Dir(name)) {
+			continue // it is the snapshot's
+		}
 		path := filepath.Join(w.Dir, name)
 		info, err := os.Lstat(path)
 		if err != nil || info.Mode()&fs.ModeSymlink != 0 {
@@ -139,7 +142,7 @@ func (w *Workspace) Watch(ctx context.Context) error {
 			continue
 		}
 		used = w.used()
-		now, err := tree.Scan(ctx, w.Root(), w.scanOptions())
+		now, err := w.scanRoot(ctx)
 		if errors.Is(err, context.Canceled) {
 			return nil
 		} else if err != nil {

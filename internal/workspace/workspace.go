@@ -20,8 +20,10 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/sandboxrun/sandboxrun/internal/disk"
 	"github.com/sandboxrun/sandboxrun/internal/wall"
 	"github.com/sandboxrun/sandboxrun/internal/workspace/guard"
+	"github.com/sandboxrun/sandboxrun/internal/workspace/overlay"
 	"github.com/sandboxrun/sandboxrun/internal/workspace/patch"
 	"github.com/sandboxrun/sandboxrun/internal/workspace/scripts"
 	"github.com/sandboxrun/sandboxrun/internal/workspace/tree"
@@ -51,6 +53,12 @@ type Options struct {
 	Policy     *policy.Policy
 	// Base, if set, is copied in place of Dir.
 	Base *Base
+	// Clean leaves the ignored files out of a new Base.
+	Clean bool
+	// Cache, if set, adds the set-up's snapshot to Dir.
+	Cache *Cache
+	// Overlay says that the engine could bind what we mount.
+	Overlay bool
 	// Seed is a patch that is applied to the copy first, and counts as this run's change.
 	Seed string
 	// Sweep, if set, ends what is left of killed runners' sandboxes, before their workdirs are checked.
@@ -66,6 +74,16 @@ type Workspace struct {
 	gate *scripts.Baseline
 	base *Base
 	cwd  string
+
+	overlays overlay.Set
+	// overlaid is where the overlay on copyDir is mounted, or "".
+	overlaid string
+	// parts are the snapshot's.
+	parts       tree.Paths
+	mountPoints []*disk.Lock
+	// setupHome is the HOME that an earlier set-up left, or "".
+	setupHome              string
+	homeMounted, homeSaved bool
 
 	mounts                []Mount
 	anchors               []anchor
@@ -115,7 +133,7 @@ func (w *Workspace) prepare(ctx context.Context, o Options) (err error) {
 	var s *survey
 	if o.Base != nil {
 		s, w.Store = o.Base.current()
-	} else if s, err = newSurvey(ctx, o, w.Copy); err != nil {
+	} else if s, err = o.Cache.survey(ctx, o, w.Copy); err != nil {
 		return err
 	}
 	w.Dir = s.dir
@@ -142,12 +160,7 @@ func (w *Workspace) prepare(ctx context.Context, o Options) (err error) {
 	}
 	w.notes = append(w.notes, s.notes...)
 	w.warnings = slices.Concat(w.warnings, s.warnings, w.plan.Warnings())
-	if w.Copy {
-		err = w.makeCopy(ctx, s)
-	} else if err = refuseSpecial(w.plan, s); err == nil {
-		err = w.hashIgnored()
-	}
-	if err != nil {
+	if err := w.fill(ctx, s, o.Overlay); err != nil {
 		return err
 	}
 	if err := w.makeMounts(ctx); err != nil {
@@ -164,15 +177,6 @@ func (w *Workspace) prepare(ctx context.Context, o Options) (err error) {
 		return err
 	}
 	return w.write(w.home)
-}
-
-func (w *Workspace) makeCopy(ctx context.Context, s *survey) (err error) {
-	w.warnings = append(w.warnings, leftOut(w.plan, s)...)
-	if w.Before, err = tree.Copy(ctx, s.tree, s.files, w.Root(), inside(s.tree.Owner), blanks(w.plan, s)); err != nil {
-		return err
-	}
-	w.notes = append(w.notes, copyNote+w.Dir+".")
-	return nil
 }
 
 const copyNote = "The sandbox works on a copy of "
@@ -232,7 +236,7 @@ func (w *Workspace) seed(ctx context.Context, file string) error {
 // Root returns the host's directory to bind at /workspace: the workdir or its copy.
 func (w *Workspace) Root() string {
 	if w.Copy {
-		return w.home.path("copy")
+		return w.layers()
 	}
 	return w.Dir
 }
@@ -262,11 +266,23 @@ func (w *Workspace) Warnings() []string { return w.warnings }
 // It is for when the sandbox may still be alive.
 func (w *Workspace) Abandon() {
 	w.closeAnchors()
+	w.overlays.Close()
+	w.releaseMountPoints()
 	_ = w.home.Close()
 }
 
 // Discard removes all that Prepare made. It is for when nothing ran, and does nothing after Finish.
 func (w *Workspace) Discard() {
 	w.closeAnchors()
+	w.unmount()
 	_ = w.home.remove() // the next start tries again
+}
+
+// unmount is for when the sandbox has gone. It may be called twice.
+func (w *Workspace) unmount() {
+	w.overlays.Close()
+	w.overlaid = ""
+	if w.releaseMountPoints() {
+		sweepMountPoints()
+	}
 }

@@ -11,6 +11,7 @@ network:
   server_tools: [web_search]
 setup:
   run: npm ci
+  cache: [package-lock.json]
   allow: [pkg.example.com]
 workdir:
   copy: true

@@ -99,6 +99,12 @@ func (e *Engine) Host(ctx context.Context) (sandbox.Host, error) {
 	return e.host, nil
 }
 
+// SeesMounts reports whether the daemon can bind what this process mounts.
+func (e *Engine) SeesMounts(ctx context.Context) bool {
+	host, err := e.Host(ctx)
+	return err == nil && host.Local && e.podman == nil && !e.usesSELinux() && sharesMounts(e.client.DaemonHost())
+}
+
 // usesSELinux reports whether containers may open only files that are labelled for them.
 func (e *Engine) usesSELinux() bool { return e.info.selinux }
 

@@ -37,6 +37,13 @@ func isLocal(host string, info system.Info) bool {
 	})
 }
 
+// sharesMounts reports whether the process behind a local socket has our mount namespace.
+func sharesMounts(host string) bool {
+	ours, err := os.Readlink("/proc/self/ns/mnt")
+	theirs, _ := os.Readlink("/proc/" + strconv.Itoa(peerPID(strings.TrimPrefix(host, "unix://"))) + "/ns/mnt")
+	return err == nil && ours == theirs
+}
+
 // These match a process's status. NSpid has one more number for each namespace below ours.
 var (
 	daemonName     = regexp.MustCompile(`^Name:.*(dockerd|podman)`)

@@ -52,6 +52,9 @@ func (e *Engine) Start(ctx context.Context, spec *sandbox.Spec) (sandbox.Contain
 var missingSource = regexp.MustCompile(`bind source path does not exist|is not shared from the host|statfs .*: no such file`)
 
 func (r request) with(mounts []mount.Mount) request {
+	if slices.ContainsFunc(mounts, func(m mount.Mount) bool { return m.Target == sandbox.Home }) {
+		r.host.Mounts = nil // the volume for HOME
+	}
 	r.host.Mounts = slices.Concat(r.host.Mounts, mounts)
 	return r
 }

@@ -87,7 +87,11 @@ func mounts(spec *sandbox.Spec, home string) []specs.Mount {
 		fresh("cgroup", "/sys/fs/cgroup", "nosuid,nodev,noexec,ro"),
 		fresh("tmpfs", "/tmp", fmt.Sprint("nosuid,nodev,mode=1777,size=", spec.Limits.Tmp)),
 	}
-	for _, b := range append([]sandbox.Bind{{Source: home, Target: sandbox.Home, Writable: true}}, spec.Binds...) {
+	binds := spec.Binds
+	if !slices.ContainsFunc(binds, func(b sandbox.Bind) bool { return b.Target == sandbox.Home }) {
+		binds = append([]sandbox.Bind{{Source: home, Target: sandbox.Home, Writable: true}}, binds...)
+	}
+	for _, b := range binds {
 		options := []string{"bind", "private", "nosuid", "nodev"}
 		if !b.Writable {
 			options = append(options, "ro")

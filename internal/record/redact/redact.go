@@ -70,6 +70,9 @@ func (r *Redactor) addSecret(secret string, shortest int) {
 	}
 }
 
+// Literals returns the literal secrets.
+func (r *Redactor) Literals() []string { return slices.Clone(r.secrets) }
+
 // Text masks the secrets in text, then the matches of each rule in turn.
 func (r *Redactor) Text(text string) string { return r.replace(text, nil) }
 

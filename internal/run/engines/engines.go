@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"os"
 	"strings"
 	"sync"
 
@@ -49,6 +50,21 @@ func Daemon(ctx context.Context, name string) (*docker.Engine, error) {
 func answers(ctx context.Context, daemon *docker.Engine) bool {
 	_, err := daemon.Host(ctx)
 	return err == nil
+}
+
+// SeesMounts reports whether the engine could bind what this process mounts.
+func SeesMounts(ctx context.Context, engine sandbox.Engine) bool {
+	if e, ok := engine.(*either); ok {
+		engine, _ = e.choose(ctx) // the start reports that there is none
+	}
+	if os.Geteuid() != 0 {
+		return false
+	}
+	if daemon, ok := engine.(*docker.Engine); ok {
+		return daemon.SeesMounts(ctx)
+	}
+	_, ok := engine.(*oci.Engine)
+	return ok
 }
 
 // either is the engine that was named. Otherwise it is Docker where a daemon

@@ -12,9 +12,13 @@ import (
 
 // Options go with sandbox.Options.
 type Options struct {
-	// Base and Seed are as in workspace.Options.
-	Base *workspace.Base
-	Seed string
+	// Base, Seed, Cache and Overlay are as in workspace.Options.
+	Base    *workspace.Base
+	Seed    string
+	Cache   *workspace.Cache
+	Overlay bool
+	// Prepared, if set, is given the workdir before the container starts.
+	Prepared func(*workspace.Workspace)
 	// Protect and Hide are as in workspace.Options.
 	Protect, Hide []string
 	// RunsServices says that the caller starts the policy's services, if it starts anything.

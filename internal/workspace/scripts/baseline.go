@@ -70,7 +70,8 @@ func (b *Baseline) addSettings(t *tree.Tree) {
 // Changes compares the files with those of a scan after the run.
 func (b *Baseline) Changes(after *tree.Tree) []Change {
 	b.addSettings(after)
-	now := Workdir{Dir: b.dir.Dir, Files: b.dir.Files, Tree: after}
+	now := b.dir
+	now.Tree = after
 	hidden := b.plan.Held(true)
 	var changes []Change
 	for _, name := range slices.Sorted(maps.Keys(b.roles)) {

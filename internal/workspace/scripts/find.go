@@ -4,6 +4,7 @@
 package scripts
 
 import (
+	"cmp"
 	"os"
 	"path"
 	"regexp"
@@ -26,6 +27,8 @@ type Workdir struct {
 	// Dir is the workdir's path on the host. Files is where its files are: Dir, or a copy.
 	Dir, Files string
 	Tree       *tree.Tree
+	// Elsewhere, if set, returns the directory that holds a path in place of Files, or "".
+	Elsewhere func(name string) string
 }
 
 // Found is what stands behind one command line. Its paths are absolute.
@@ -226,7 +229,11 @@ func (d Workdir) content(name string) (string, error) {
 }
 
 func (d Workdir) open(name string) (*os.File, error) {
-	root, err := os.OpenRoot(d.Files)
+	dir := d.Files
+	if d.Elsewhere != nil {
+		dir = cmp.Or(d.Elsewhere(name), dir)
+	}
+	root, err := os.OpenRoot(dir)
 	if err != nil {
 		return nil, err
 	}
