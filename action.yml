@@ -26,6 +26,9 @@ inputs:
   artifact:
     description: The name under which the run's directory is kept. Empty keeps nothing.
     default: sandboxrun
+  cache:
+    description: Keep the CLI, the image, packages and set-up snapshots between jobs, in GitHub's cache. `false` keeps nothing.
+    default: "true"
   binary:
     description: A sandboxrun that is already installed. Without it, this action's source is built with the runner's Go.
 
@@ -53,7 +56,25 @@ runs:
       shell: bash
       env:
         INPUT_BINARY: ${{ inputs.binary }}
+        INPUT_CACHE: ${{ inputs.cache }}
+        INPUT_SETTINGS: ${{ inputs.workdir }} ${{ inputs.policy }} ${{ inputs.image }}
       run: exec bash "$GITHUB_ACTION_PATH/scripts/action/prepare.sh"
+
+    - id: restore
+      name: Restore the cache
+      if: always() && steps.prepare.outputs.cache != ''
+      uses: actions/cache/restore@v5
+      with:
+        path: ${{ steps.prepare.outputs.cache }}
+        key: ${{ steps.prepare.outputs.cache-prefix }}
+        restore-keys: ${{ steps.prepare.outputs.cache-prefix }}
+
+    - name: Load the kept images
+      if: always() && steps.restore.outputs.cache-matched-key != ''
+      shell: bash
+      env:
+        CACHE: ${{ steps.prepare.outputs.cache }}
+      run: exec bash "$GITHUB_ACTION_PATH/scripts/action/cache.sh" load
 
     - id: run
       name: Run in the sandbox
@@ -79,6 +100,25 @@ runs:
         BINARY: ${{ steps.prepare.outputs.binary }}
         DIRECTORY: ${{ steps.prepare.outputs.directory }}
       run: exec bash "$GITHUB_ACTION_PATH/scripts/action/summary.sh"
+
+    - id: pack
+      name: Pack the cache
+      if: always() && steps.prepare.outputs.cache != ''
+      continue-on-error: true
+      shell: bash
+      env:
+        BINARY: ${{ steps.prepare.outputs.binary }}
+        CACHE: ${{ steps.prepare.outputs.cache }}
+        PREFIX: ${{ steps.prepare.outputs.cache-prefix }}
+        RESTORED: ${{ steps.restore.outputs.cache-matched-key }}
+      run: exec bash "$GITHUB_ACTION_PATH/scripts/action/cache.sh" pack
+
+    - name: Save the cache
+      if: always() && steps.pack.outputs.key != ''
+      uses: actions/cache/save@v5
+      with:
+        path: ${{ steps.prepare.outputs.cache }}
+        key: ${{ steps.pack.outputs.key }}
 
     - name: Keep the run's directory
       if: always() && inputs.artifact != '' && steps.prepare.outputs.directory != ''

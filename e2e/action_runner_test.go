@@ -70,7 +70,7 @@ func (j *actionJob) use(with map[string]string) *actionJob {
 	}
 	for _, step := range action.Runs.Steps {
 		switch {
-		case !j.due(step.If):
+		case !j.due(step.If), strings.HasPrefix(step.Uses, "actions/cache/"):
 		case step.Uses != "":
 			j.Uploaded = map[string]string{"name": j.expand(step.With["name"]), "path": j.expand(step.With["path"])}
 		default:

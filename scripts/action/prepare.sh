@@ -22,3 +22,11 @@ else
 fi
 
 printf 'binary=%s\ndirectory=%s\n' "$binary" "$home/run" >>"$GITHUB_OUTPUT"
+
+# A runner that has a cache already keeps it by itself.
+cache=${XDG_CACHE_HOME:-$HOME/.cache}/sandboxrun
+if [[ ${INPUT_CACHE,,} != false && ! -e $cache ]]; then
+	# Jobs with other settings have other snapshots, and must not push each other's out.
+	settings=$(sha256sum <<<"${GITHUB_JOB-} $INPUT_SETTINGS" | cut -c -16)
+	printf 'cache=%s\ncache-prefix=sandboxrun-%s-%s-\n' "$cache" "$(uname -m)" "$settings" >>"$GITHUB_OUTPUT"
+fi
