@@ -117,8 +117,8 @@ func (r *Run) read() {
 }
 
 func (r *Run) readResult() bool {
-	result, err := record.ReadResult(r.Dir)
-	if err != nil {
+	var result record.Result
+	if !readJSON(filepath.Join(r.Dir, record.ResultFile), &result) || result.Status == "" {
 		return false
 	}
 	r.Status = result.Status

@@ -11,6 +11,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"syscall"
 	"time"
 
 	"github.com/sandboxrun/sandboxrun/internal/disk"
@@ -114,6 +115,12 @@ func readDir(dir string) ([]fs.DirEntry, error) {
 
 // readJSON reports whether it could. One damaged file must not hide the other runs.
 func readJSON[T any](file string, value *T) bool {
-	data, err := os.ReadFile(file)
-	return err == nil && json.Unmarshal(data, value) == nil
+	// os.Open would offer each file to the poller, which doubles the system calls of a long list.
+	fd, err := syscall.Open(file, syscall.O_RDONLY|syscall.O_CLOEXEC, 0)
+	if err != nil {
+		return false
+	}
+	opened := os.NewFile(uintptr(fd), file)
+	defer opened.Close()
+	return json.NewDecoder(opened).Decode(value) == nil
 }
