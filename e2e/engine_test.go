@@ -87,3 +87,14 @@ func TestOCIWithoutRootOrACgroupIsRefused(t *testing.T) {
 	}
 	assert.NoFileExists(t, u.path("ran"))
 }
+
+func TestAStrictUmaskIsNoObstacle(t *testing.T) {
+	t.Parallel()
+	onEachEngine(t, func(t *testing.T, u *user) {
+		i := u.command("exec", "--", "echo", "ran")
+		i.Cmd.Path = "/bin/sh"
+		i.Cmd.Args = append([]string{"sh", "-c", `umask 077 && exec "$@"`, "sh"}, i.Cmd.Args...)
+		require.NoError(t, i.Cmd.Start())
+		assert.Equal(t, "ran\n", i.wait().exits(0).Stdout)
+	})
+}

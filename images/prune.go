@@ -73,6 +73,15 @@ func List() ([]Item, error) {
 	return items, nil
 }
 
+// HasAgent reports whether the pinned CLI is cached. Unlike [List], it measures nothing.
+func HasAgent() bool {
+	entries, _ := entriesOf(agentKind)
+	return slices.ContainsFunc(entries, func(e entry) bool {
+		item, complete := describe(agentKind, e, nil)
+		return complete && item.Current
+	})
+}
+
 // Prune removes what is not Current, or with all everything, and returns it.
 // An image that is open or being made stays.
 func Prune(all bool) ([]Item, error) { return PruneSelected(Selection{All: all}) }

@@ -94,6 +94,7 @@ func (c *container) run(m *machine) error {
 		args = append(args, "--keep") // The cgroup stays, to tell why the guest died.
 	}
 	cmd := c.bundle.command(context.Background(), append(args, c.bundle.id())...)
+	relaxUmask(cmd)
 
 	pipe := os.Pipe
 	if m.runtime.isGVisor() {

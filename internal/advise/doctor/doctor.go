@@ -137,8 +137,7 @@ func start(ctx context.Context, engine sandbox.Engine, o Options) (string, error
 
 func examineAgent() Finding {
 	const check = "Claude Code CLI"
-	cached, _ := images.List()
-	if slices.ContainsFunc(cached, func(item images.Item) bool { return item.Kind == "agent" && item.Current }) {
+	if images.HasAgent() {
 		return Finding{check, OK, images.AgentVersion + " is cached"}
 	}
 	_, err := exec.LookPath("npm")
