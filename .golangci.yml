@@ -2,7 +2,7 @@ version: "2"
 
 run:
   timeout: 10m
-  build-tags: [dist, privileged, recipes, slow]
+  build-tags: [dist, integration, recipes, slow]
 
 linters:
   default: standard

@@ -25,7 +25,7 @@ demo: build
 
 test:
 	@scripts/install-packages $(RUN_PACKAGES) $(TEST_PACKAGES)
-	scripts/as-root scripts/with-docker go test -count=1 -timeout 18m -tags privileged $(GOTESTFLAGS) ./...
+	scripts/as-root scripts/with-docker go test -count=1 -timeout 30m -tags integration $(GOTESTFLAGS) ./...
 
 # Needs no root, engine or network: only git, and a C compiler for -race.
 test-unit:

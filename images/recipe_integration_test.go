@@ -1,4 +1,4 @@
-//go:build privileged
+//go:build integration
 
 package images
 
