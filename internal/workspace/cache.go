@@ -255,7 +255,8 @@ func (s *survey) hasRoomFor(found *snapshot.Snapshot) bool {
 }
 
 func isAllIgnored(n *tree.Node) bool {
-	return n.Ignored || n.IsDir() && !n.Closed && !slices.ContainsFunc(n.Children, func(n *tree.Node) bool { return !isAllIgnored(n) })
+	counts := func(n *tree.Node) bool { return !isAllIgnored(n) }
+	return n.Ignored || n.IsDir() && !n.Closed && !slices.ContainsFunc(n.Children, counts)
 }
 
 // add puts a snapshot's parts in the place of the user's own.

@@ -20,7 +20,8 @@ import (
 const parent = "/run/sandboxrun-overlay"
 
 // unmountScript cleans up after a killed runner, whose death ends its stdin with no line.
-const unmountScript = `trap '' HUP INT TERM; read -r _ && exit; for dir in "$1"/*; do umount -l "$dir"; rmdir "$dir"; done; rmdir "$1"`
+const unmountScript = `trap '' HUP INT TERM; read -r _ && exit
+for dir in "$1"/*; do umount -l "$dir"; rmdir "$dir"; done; rmdir "$1"`
 
 // A Set is the overlays of one run. Its zero value is ready.
 type Set struct {
