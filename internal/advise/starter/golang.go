@@ -20,10 +20,8 @@ func planGo(p *plan) {
 		version = "" // Before 1.21 the line did not say which release the module needs.
 	}
 	p.add(withVersion("go", cmp.Or(p.pinnedIn(majorMinor, ".go-version"), p.pinned("go|golang", majorMinor), version)))
-	p.Env["CGO_ENABLED"] = "0"
 	if usesCgo(p.project) {
-		p.Env["CGO_ENABLED"] = "1"
-		p.add("go-cgo")
+		p.add("c-compiler")
 	}
 	p.Env["GOTOOLCHAIN"] = "local"
 	p.Tests = []string{"*_test.go"}
@@ -37,7 +35,7 @@ func planGo(p *plan) {
 		openGoProxies(p)
 		p.run("go mod download")
 	}
-	p.run("go test -exec true " + packages + " || true # compiles the tests, and runs none")
+	p.run("go test -exec true " + packages + " >/dev/null || true # compiles the tests, and runs none")
 }
 
 func usesCgo(project tree) bool {

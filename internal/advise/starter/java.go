@@ -75,16 +75,16 @@ func planMaven(p *plan) {
 const (
 	gradleMirror = `cat >~/.gradle/init.gradle <<'END'
 def mirror = { repositories ->
-  repositories.withType(MavenArtifactRepository).configureEach { url = '%s'; allowInsecureProtocol = true }
+  repositories.all { if (it instanceof MavenArtifactRepository) { it.setUrl('%s'); it.setAllowInsecureProtocol(true) } }
 }
 settingsEvaluated { mirror(it.pluginManagement.repositories); mirror(it.dependencyResolutionManagement.repositories) }
-allprojects { mirror(buildscript.repositories); mirror(repositories) }
+allprojects { mirror(it.buildscript.repositories); mirror(it.repositories) }
 END`
 	gradleFetch = `cat >/tmp/fetch.gradle <<'END'
-allprojects {
-  tasks.register('fetchAll') {
-    def paths = configurations.findAll { it.canBeResolved && it.name =~ /(?i)(classpath|processor)$/ }
-    doLast { paths*.resolve() }
+allprojects { project ->
+  project.tasks.register('fetchAll') { task ->
+    def paths = project.configurations.findAll { it.canBeResolved && it.name =~ /(?i)(classpath|processor)$/ }
+    task.doLast { paths*.resolve() }
   }
 }
 END`

@@ -7,8 +7,6 @@ import (
 	"regexp"
 	"slices"
 	"strings"
-
-	"github.com/sandboxrun/sandboxrun/images"
 )
 
 // manifest is a package.json.
@@ -64,7 +62,6 @@ func planNode(p *plan, tool, all string) {
 	const native = `(?m)(?:^|[\s"/])(?:node-addon-api|nan|prebuild-install|better-sqlite3)["@:]`
 	if p.project.has("binding.gyp") || p.root.find(native, "package.json", "package-lock.json", "pnpm-lock.yaml", "yarn.lock") != "" {
 		p.add("cxx-compiler")
-		p.Env["npm_config_nodedir"] = images.PackagesPrefix // or node-gyp downloads Node's headers
 	}
 	switch {
 	case readManifest(p.project).hasTests():

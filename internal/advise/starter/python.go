@@ -136,6 +136,7 @@ func planPoetry(p *plan) {
 	runner := pythonRunner(p.project)
 	planPython(p, runner, true)
 	p.add("poetry", "poetry-plugin-export")
+	p.Env["CONDA_DEFAULT_ENV"] = "venv" // Under "base", Poetry ignores VIRTUAL_ENV.
 	tellPip(p)
 	py := readPyproject(p.project)
 	p.run("poetry export --all-groups --without-urls -o /tmp/locked.txt"+flag("--extras", forTests(py.Project.Extras)),

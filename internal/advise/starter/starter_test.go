@@ -119,6 +119,7 @@ func TestFitsTheProject(t *testing.T) {
 		p := starterFor(t, c.files)
 		assert.Contains(t, p.Setup.Run, c.setup, c.files)
 		assert.Equal(t, c.setup == "", p.Setup.Run == "", c.files)
+		assert.Equal(t, c.cache, strings.Join(p.Setup.Cache, " "), c.files)
 		assert.Equal(t, c.gate, p.Hooks.Gate.Run, c.files)
 		assert.Empty(t, p.Image)
 	}
@@ -133,7 +134,7 @@ func TestVersionsComeFromTheProject(t *testing.T) {
 	}{
 		{files{"go.mod": "module m\r\n\r\ngo 1.25.3\r\n"}, "go=1.25"},
 		{files{"go.mod": "go 1.22\ntoolchain go1.24.1\n"}, "go=1.24"},
-		{files{"go.mod": "go 1.13\n", "a/b.go": `import "C"`}, "go go-cgo"},
+		{files{"go.mod": "go 1.13\n", "a/b.go": `import "C"`}, "go c-compiler"},
 		{files{"go.mod": "go 1.22\n", ".tool-versions": "nodejs 20.1.0\ngolang 1.23.4\n"}, "go=1.23"},
 		{files{"package.json": "{}", ".nvmrc": "\uFEFFv22.1\r\n"}, "nodejs=22"},
 		{files{"package.json": "{}", ".nvmrc": "lts/Iron"}, "nodejs=20"},
