@@ -154,6 +154,7 @@ func addedGate(j *joiner, _ string) {
 		return
 	}
 	own.Retries = cmp.Or(own.Retries, added.Retries)
+	own.Fresh = own.Fresh || added.Fresh
 	// In a directory that the run chooses, the same line would be another check.
 	if dir := j.floor.Workdir.Cwd; path.Clean(dir) != path.Clean(j.run.Workdir.Cwd) {
 		added.Run = "cd " + shellWord(path.Join(pathrule.Workdir, dir)) + " && " + inOwnShell(added.Run)

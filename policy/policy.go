@@ -163,6 +163,8 @@ type Gate struct {
 	Run string `yaml:"run,shorthand"`
 	// Retries is nil for the default; 0 never sends the agent back.
 	Retries *int `yaml:"retries"`
+	// Fresh runs the last gate in a new sandbox, which has of the agent's work only the patch.
+	Fresh bool `yaml:"fresh"`
 }
 
 // MaxRetries is how often a failing gate sends the agent back to work.

@@ -60,6 +60,7 @@ func (v *Verified) open(ctx context.Context, engine Engine) error {
 		v.discardWorkdir()
 		return err
 	}
+	v.workspace.Shipped = v.proved.Shipped()
 	v.watcher.Go(v.watchWorkdir)
 	return nil
 }

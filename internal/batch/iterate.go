@@ -88,6 +88,9 @@ func prompt(t *Task, previous *attempt) string {
 	if gate := previous.result.Gate; gate != nil {
 		fmt.Fprintf(&b, "After the last attempt, `%s` failed with exit code %d. Its output ended:\n\n%s",
 			gate.Command, gate.ExitCode, gate.Output)
+		if gate.Cause != "" {
+			fmt.Fprintf(&b, "\n\nThat was in a new sandbox, which gets only the edits that git does not ignore; %s.", gate.Cause)
+		}
 	} else {
 		fmt.Fprintf(&b, "The last attempt failed: %s", previous.result.Reason)
 	}

@@ -53,6 +53,7 @@ func (t *Task) asks(base *policy.Policy) *policy.Policy {
 	p.Agent.MaxBudgetUSD = cmp.Or(t.MaxBudgetUSD, p.Agent.MaxBudgetUSD)
 	p.Hooks.Gate.Run = cmp.Or(t.Gate.Run, p.Hooks.Gate.Run)
 	p.Hooks.Gate.Retries = cmp.Or(t.Gate.Retries, p.Hooks.Gate.Retries)
+	p.Hooks.Gate.Fresh = p.Hooks.Gate.Fresh || t.Gate.Fresh
 	return &p
 }
 

@@ -32,7 +32,9 @@ type promptState struct {
 	// outputChecked says that the checks have just passed for the structured output.
 	outputChecked bool
 	objection     string
-	paused        bool
+	// gatePassed is the verdict at the latest stop, and false if there was none.
+	gatePassed bool
+	paused     bool
 }
 
 func (s *stopState) change(change func()) {
@@ -113,11 +115,13 @@ func (h *Hooks) checkStop(ctx context.Context, e Event) Ruling {
 // run here, since the verdict comes from a run after the agent has gone.
 func (h *Hooks) tryGate(ctx context.Context) Ruling {
 	gate := h.Policy.Hooks.Gate
+	h.stop.change(func() { h.stop.gatePassed = false })
 	if gate.Run == "" || h.stop.get().retries >= gate.MaxRetries() {
 		return Ruling{}
 	}
 	run := h.RunGate(ctx)
 	if run.Passed {
+		h.stop.change(func() { h.stop.gatePassed = true })
 		return Ruling{}
 	}
 	h.stop.change(func() { h.stop.retries++ })
@@ -128,10 +132,20 @@ func (h *Hooks) tryGate(ctx context.Context) Ruling {
 
 // RunGate runs the policy's gate command in the sandbox. A gate that cannot be
 // run has failed. The result is redacted.
-func (h *Hooks) RunGate(ctx context.Context) record.Gate { return h.RunGateWith(ctx, h.GateHere) }
+func (h *Hooks) RunGate(ctx context.Context) record.Gate { return h.RunGateWith(ctx, h.gateHere) }
 
-// GateHere is the Runner of a gate in the agent's sandbox.
-func (h *Hooks) GateHere(ctx context.Context, command Command) (int, error) {
+// GatePassesHere reports whether the gate passes in the agent's sandbox. It runs the gate, off the record,
+// unless that passed when the agent stopped.
+func (h *Hooks) GatePassesHere(ctx context.Context) bool {
+	if h.stop.get().gatePassed {
+		return true
+	}
+	code, err := h.gateHere(ctx, Command{Args: Bash(h.Policy.Hooks.Gate.Run)})
+	return err == nil && code == 0
+}
+
+// gateHere is the Runner of a gate in the agent's sandbox.
+func (h *Hooks) gateHere(ctx context.Context, command Command) (int, error) {
 	if h.BeforeGate != nil {
 		if err := h.BeforeGate(ctx); err != nil {
 			return 0, err

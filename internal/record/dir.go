@@ -31,6 +31,9 @@ const (
 	AttestationFile  = "attestation.json"
 )
 
+// GateVerificationFile holds the probes of a fresh gate's sandbox.
+const GateVerificationFile = "gate-verification.json"
+
 const fileMode = 0o644
 
 // Dir is the directory of a run in progress. It is safe for concurrent use.

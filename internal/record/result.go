@@ -165,6 +165,9 @@ type Gate struct {
 	Output string `json:"output"`
 	// Runs counts this run and the earlier ones.
 	Runs int `json:"runs"`
+	// Fresh says that it ran in a new sandbox. Cause is then set if it passes in the agent's, and says what may differ.
+	Fresh bool   `json:"fresh,omitempty"`
+	Cause string `json:"cause,omitempty"`
 }
 
 // Resources is what the whole sandbox used, as its cgroup counted it.

@@ -24,7 +24,7 @@ const (
 // never stands beside part of its run, and last the audit, by which the rest is known.
 var recordNames = []string{
 	AttestationFile, ResultFile, BundleFile, PatchFile, MaskedPatchFile, PackFile, OriginFile, TranscriptFile, SessionFile,
-	PolicyFile, VerificationFile, AuditFile,
+	PolicyFile, GateVerificationFile, VerificationFile, AuditFile,
 }
 
 var bundleName = regexp.MustCompile(`^(commits|held-back)(-\d+)?\.bundle$`)

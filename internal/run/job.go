@@ -50,8 +50,10 @@ type Job struct {
 	cache     *workspace.Cache
 	// origin is what Config.KeepStart keeps.
 	origin *workspace.Base
-	// apart says that the job is only the set-up of another, whose directory it shares.
+	// apart says that the job is only the set-up or the fresh gate of another, whose directory it shares.
 	apart bool
+	// workBegan is when the set-up was over.
+	workBegan time.Time
 }
 
 // ExitCode is the program's exit code for how the job ended.
@@ -139,11 +141,15 @@ func (j *Job) start(ctx context.Context) (err error) {
 
 // WriteVerification stores report as the run's verification.json.
 func WriteVerification(dir *record.Dir, report *verify.Report) error {
+	return writeReport(dir, record.VerificationFile, report)
+}
+
+func writeReport(dir *record.Dir, name string, report *verify.Report) error {
 	data, err := json.MarshalIndent(report, "", "  ")
 	if err != nil {
 		return err
 	}
-	return dir.WriteFile(record.VerificationFile, append(data, '\n'))
+	return dir.WriteFile(name, append(data, '\n'))
 }
 
 func (j *Job) refuse(ctx context.Context, err error) {
@@ -185,6 +191,7 @@ func (j *Job) work(ctx context.Context, work func(context.Context, *Job) error) 
 	if err := j.setUp(workCtx); err != nil {
 		return err
 	}
+	j.workBegan = time.Now()
 	return work(workCtx, j)
 }
 

@@ -19,6 +19,9 @@ func (j *Job) WithServices(ctx context.Context, commands []Command, work func() 
 	}
 	missing := j.warnOfMissing(ctx, commands)
 	j.Services = services.New(j.Sandbox, p.Services, j.Dir, func(name string) *record.OutputLog {
+		if j.apart {
+			name += ".gate"
+		}
 		return j.Dir.OutputLog(record.ServiceLog(name))
 	})
 	err := j.Services.Start(ctx)

@@ -61,6 +61,9 @@ func (p *Proved) ProveAgain(ctx context.Context) error {
 	return err
 }
 
+// Shipped reports whether the workdir was sent to the engine's machine.
+func (p *Proved) Shipped() bool { return p.box.facts.Shipped }
+
 // Report returns the latest verification.
 func (p *Proved) Report() *verify.Report { return p.box.report.Load() }
 

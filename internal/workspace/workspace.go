@@ -69,6 +69,9 @@ type Options struct {
 // A Workspace is a workdir that is ready for one sandbox. End it with Finish or Discard.
 type Workspace struct {
 	state
+	// Shipped says that the sandbox works on the engine's machine, so that Root changes only at its end.
+	Shipped bool
+
 	home *stateDir
 	plan *guard.Plan
 	gate *scripts.Baseline

@@ -42,7 +42,7 @@ hooks:
   context: |
     Do not edit tests.
     Run them before you finish.
-  gate: {run: python3 -m unittest discover -s tests, retries: 0}
+  gate: {run: python3 -m unittest discover -s tests, retries: 0, fresh: true}
   redact:
     - {pattern: '\b(1\d{2})\d{4}(\d{4})\b', replace: '${1}****${2}'}
   custom:

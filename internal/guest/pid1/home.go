@@ -15,7 +15,8 @@ import (
 
 func init() {
 	subcommands["tidy"] = tidy
-	subcommands["save-home"] = saveHome
+	subcommands["save-home"] = func([]string) error { return save(evidence.Home) }
+	subcommands["save-workdir"] = func([]string) error { return save(evidence.Workdir) }
 	subcommands["load-home"] = loadHome
 	subcommands["link-workdir"] = linkWorkdir
 }
@@ -62,15 +63,15 @@ func forceRemove(path string) error {
 	return os.RemoveAll(path)
 }
 
-// saveHome writes HOME to stdout as a tar archive.
-func saveHome([]string) error {
-	home, err := os.OpenRoot(evidence.Home)
+// save writes a directory to stdout as a tar archive.
+func save(dir string) error {
+	root, err := os.OpenRoot(dir)
 	if err != nil {
 		return err
 	}
-	defer home.Close()
+	defer root.Close()
 	out := bufio.NewWriterSize(os.Stdout, 64<<10)
-	return errors.Join(tarball.Pack(out, home, nil), out.Flush())
+	return errors.Join(tarball.Pack(out, root, nil), out.Flush())
 }
 
 // loadHome unpacks the archive on stdin into HOME.

@@ -87,6 +87,7 @@ func Host(ctx context.Context, config Config, drive func(context.Context, *Sessi
 	}
 	config.Options.Internal.Secrets = s.upstream.Secrets()
 	config.Equip = s.equip
+	config.KeepStart = s.policy.Hooks.Gate.Fresh
 	j := run.Do(ctx, config.Config, func(ctx context.Context, j *run.Job) error {
 		s.Job = j
 		return j.WithServices(ctx, commandsInside(s.policy), func() error { return s.serve(ctx, drive) })

@@ -43,13 +43,28 @@ func (s *Session) lastGate(ctx context.Context, kill func(context.Context) error
 		if err := kill(ctx); err != nil {
 			return ending{}, err
 		}
-		s.Result.Gate = new(s.Hooks.RunGate(ctx))
+		runGate := s.Hooks.RunGate
+		if s.policy.Hooks.Gate.Fresh {
+			runGate = s.freshGate
+		}
+		s.Result.Gate = new(runGate(ctx))
 		s.gateStands = true
 	}
 	if gate := s.Result.Gate; !gate.Passed {
-		return ending{record.GateFailed, fmt.Sprintf("the gate `%s` exited with code %d", gate.Command, gate.ExitCode)}, nil
+		return ending{record.GateFailed, gateFailure(gate)}, nil
 	}
 	return ending{}, nil
+}
+
+func gateFailure(gate *record.Gate) string {
+	reason := fmt.Sprintf("the gate `%s` exited with code %d", gate.Command, gate.ExitCode)
+	if gate.ExitCode < 0 {
+		reason = fmt.Sprintf("the gate `%s` did not run to its end", gate.Command)
+	}
+	if gate.Fresh {
+		reason += " in a fresh sandbox"
+	}
+	return withDetail(reason, gate.Cause)
 }
 
 // afterGate makes each event wait for a last gate that is running, so that a
@@ -76,6 +91,7 @@ func (s *Session) checkTurn(ctx context.Context) (status record.Status, reason s
 		return "", ""
 	}
 	e, err := s.checkWork(ctx, s.killAgentsProcesses)
+	_ = s.Services.Start(ctx) // for the next turn, whose gate reports one that cannot start
 	switch {
 	case ctx.Err() != nil:
 		return "", ""
