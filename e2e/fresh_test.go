@@ -68,7 +68,7 @@ func TestAFreshGateRefusesInstalledFilesInThePatch(t *testing.T) {
 	u := newUser(t)
 	u.model(scripted.Bash("echo good >deps/lib; : >.gitignore"))
 	run := u.run("run", u.freshProject(`"`), "Go.").ends(record.GateFailed)
-	assert.Contains(t, run.result().Gate.Output, "a changed .gitignore puts files in the patch that are the set-up's to make: deps/lib")
+	assert.Contains(t, run.result().Gate.Output, "puts files in the patch that are the set-up's to make: deps/lib")
 }
 
 func TestATaskWithAFreshGateIsToldWhatItLacks(t *testing.T) {

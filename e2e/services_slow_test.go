@@ -83,7 +83,8 @@ var warmDatabases = sync.OnceValues(func() ([]byte, error) {
 		return nil, err
 	}
 	defer os.RemoveAll(dir)
-	cmd := exec.Command(program, "exec", "--engine", engines[0], "-C", dir, "--package=postgresql=16", "--package=redis-server", "true")
+	cmd := exec.Command(program, "exec", "--engine", engines[0], "-C", dir,
+		"--package=postgresql=16", "--package=redis-server", "true")
 	cmd.Env = append(withoutModel(os.Environ()), "XDG_CACHE_HOME="+cache, "XDG_STATE_HOME="+filepath.Join(dir, "state"))
 	return cmd.CombinedOutput()
 })

@@ -74,7 +74,8 @@ func (j *Job) warnOfMissing(ctx context.Context, commands []Command) (warnings [
 	for _, program := range programs {
 		if slices.Contains(strings.Fields(missing.String()), program) {
 			warning := fmt.Sprintf("%s names %s, which is not on the sandbox's PATH: "+
-				"try `packages: [%s]` in the policy or --package %[3]s, or install it in setup.run", namedBy[program], program, packageOf(program))
+				"try `packages: [%s]` in the policy or --package %[3]s, or install it in setup.run",
+				namedBy[program], program, packageOf(program))
 			j.config.Options.Progress("warning: " + warning)
 			warnings = append(warnings, warning)
 		}
