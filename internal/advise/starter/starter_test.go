@@ -121,6 +121,7 @@ func TestFitsTheProject(t *testing.T) {
 		assert.Equal(t, c.setup == "", p.Setup.Run == "", c.files)
 		assert.Equal(t, c.cache, strings.Join(p.Setup.Cache, " "), c.files)
 		assert.Equal(t, c.gate, p.Hooks.Gate.Run, c.files)
+		assert.Equal(t, c.gate != "", p.Hooks.Gate.Fresh, c.files)
 		assert.Empty(t, p.Image)
 	}
 }
