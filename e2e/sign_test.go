@@ -32,6 +32,15 @@ func TestSignedRecords(t *testing.T) {
 	assert.Contains(t, page, "NOT verified")
 	assert.Contains(t, page, "&#34;copy&#34;: true")
 
+	// A signed directory with a record's name does not vouch for the patch beside it.
+	signed := u.sh("echo signed >b", sign, "--copy").exits(0)
+	beside := t.TempDir()
+	u.host("cp", "-r", signed.Out, filepath.Join(beside, record.ResultFile))
+	u.host("cp", filepath.Join(failed.Out, record.PatchFile), beside)
+	u.run("apply", verify, filepath.Join(beside, record.ResultFile)).exits(0)
+	assert.NotContains(t, u.read("a"), "new")
+	assert.Contains(t, u.read("b"), "signed")
+
 	u.host("sed", "-i", "s/^+new/+bad/", filepath.Join(failed.Out, record.PatchFile))
 	assert.Empty(t, u.run("report", verify, failed.Out).exits(1).Stdout)
 	assert.Contains(t, u.run("apply", verify, failed.Out).exits(1).Stderr, "changes.patch was changed")

@@ -14,6 +14,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/sandboxrun/sandboxrun/internal/record"
+	"github.com/sandboxrun/sandboxrun/internal/record/report"
 	"github.com/sandboxrun/sandboxrun/internal/run"
 	"github.com/sandboxrun/sandboxrun/internal/run/runs"
 	"github.com/sandboxrun/sandboxrun/internal/text"
@@ -109,8 +110,11 @@ type applyStep struct {
 // workdir is "" unless the user named one.
 func stepsIn(dir, workdir string) ([]applyStep, *record.Summary, error) {
 	var isBatch bool
-	switch name := filepath.Base(dir); name {
-	case record.PatchFile, record.ResultFile, record.SummaryFile:
+	info, err := os.Stat(dir)
+	// A directory stands for itself whatever its name: it is the one that --verify-key has verified.
+	isDir := err == nil && info.IsDir()
+	switch name := filepath.Base(dir); {
+	case !isDir && slices.Contains([]string{record.PatchFile, record.ResultFile, record.SummaryFile}, name):
 		dir = filepath.Dir(dir)
 		isBatch = name == record.SummaryFile
 	default:
@@ -129,6 +133,10 @@ func stepsIn(dir, workdir string) ([]applyStep, *record.Summary, error) {
 	}
 	summary, err := record.ReadSummary(dir)
 	if err != nil {
+		return nil, nil, err
+	}
+	// The summary chooses the patches. Any other fault of the records does not keep the user from them.
+	if _, err := report.Load(filepath.Join(dir, record.SummaryFile)); errors.Is(err, report.ErrAltered) {
 		return nil, nil, err
 	}
 	steps, err := batchSteps(dir, summary, workdir)

@@ -25,6 +25,9 @@ func List(dir string) ([]string, error) {
 			if err != nil {
 				return nil, err
 			}
+			if exists(path.Join(dir, entry.Name(), TaskFile)) { // a resumed batch takes from it what was done, and at what cost
+				task.records = append(task.records, TaskFile)
+			}
 			for _, name := range task.records {
 				names = append(names, path.Join(entry.Name(), name))
 			}

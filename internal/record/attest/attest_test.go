@@ -52,6 +52,7 @@ func TestOnlyTheSignedRecordsVerify(t *testing.T) {
 			"echo >report.html; echo >summary.md; echo >discount/notes": "",
 			"echo >>summary.json":                                          "summary.json was changed",
 			"echo >>discount/changes.patch":                                "discount/changes.patch was changed",
+			"echo >>discount/task.json":                                    "discount/task.json was changed",
 			"rm discount/audit.jsonl":                                      "discount/audit.jsonl is missing",
 			"echo >port/commits.bundle":                                    "port/commits.bundle was added",
 			"cp -r port more":                                              "more/audit.jsonl was added",

@@ -67,18 +67,19 @@ func (b batch) checkSuccesses() error {
 			continue
 		}
 		r, err := readRun(b.dirs[task.ID])
-		if errors.Is(err, errAltered) {
+		if errors.Is(err, ErrAltered) {
 			return err
 		}
 		if !errors.Is(err, fs.ErrNotExist) && r.Result != nil && r.Status != record.Success {
 			return fmt.Errorf("%s %w: it calls %s a success, but that task's result is %s",
-				record.SummaryFile, errAltered, task.ID, r.Status)
+				record.SummaryFile, ErrAltered, task.ID, r.Status)
 		}
 	}
 	return nil
 }
 
-var errAltered = errors.New("was altered")
+// ErrAltered marks a success that the other records contradict.
+var ErrAltered = errors.New("was altered")
 
 // Signed returns r with a line that says who signed it.
 func Signed(r Record, signer string) Record { return signed{r, signer} }

@@ -108,7 +108,7 @@ func readRun(dir string) (r run, err error) {
 		return r, err
 	}
 	if what := r.contradiction(); what != "" {
-		return r, fmt.Errorf("%s %w: %s", filepath.Join(dir, record.ResultFile), errAltered, what)
+		return r, fmt.Errorf("%s %w: %s", filepath.Join(dir, record.ResultFile), ErrAltered, what)
 	}
 	return r, nil
 }
