@@ -143,6 +143,11 @@ func TestBranchWithoutARecordedBase(t *testing.T) {
 	assert.Equal(t, "1", r.sh("git show x:pkg/a"))
 	assert.Contains(t, r.warned[0], "starts at HEAD")
 
+	r = newRig(t, "put a"+commitAll)
+	r.onCopy("true")
+	require.ErrorIs(t, r.branchIn(".", "x"), branch.ErrEmpty)
+	assert.Empty(t, r.warned)
+
 	r = newRig(t, "git init -qb main")
 	r.commitAs("put a; ci one; put b")
 	require.NoError(t, r.branchIn(".", "x"))

@@ -98,6 +98,7 @@ func connections(audit []record.Event) section {
 		count          int
 		sent, received int64
 		reason         string
+		isRequest      bool
 	}
 	var all []*traffic
 	index := map[key]*traffic{}
@@ -107,7 +108,7 @@ func connections(audit []record.Event) section {
 		}
 		k := key{strings.TrimSpace(e.Host + " " + e.Method), stepBadge(e)}
 		if index[k] == nil {
-			index[k] = &traffic{key: k, reason: e.Reason}
+			index[k] = &traffic{key: k, reason: e.Reason, isRequest: e.Method != ""}
 			all = append(all, index[k])
 		}
 		index[k].count++
@@ -118,7 +119,10 @@ func connections(audit []record.Event) section {
 
 	t := &table{Columns: []column{{Name: "Host", Short: true}, {Name: "Tries", Short: true}, {Name: "Outcome"}}}
 	for _, c := range all {
-		moved := fmt.Sprintf("%s sent, %s received", units.BytesSize(float64(c.sent)), units.BytesSize(float64(c.received)))
+		moved := units.BytesSize(float64(c.received)) + " received"
+		if !c.isRequest { // what requests sent is counted for their connection
+			moved = units.BytesSize(float64(c.sent)) + " sent, " + moved
+		}
 		t.Rows = append(t.Rows, row{c.outcome, []string{c.host, fmt.Sprintf("%d×", c.count), cmp.Or(c.reason, moved)}})
 	}
 	return section{Title: "Connections", Aside: t.shorten(), Table: t}

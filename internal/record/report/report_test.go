@@ -116,6 +116,9 @@ func TestConnectionsAreSummedByHost(t *testing.T) {
 		{denied, []string{"other.example.com:443", "1×", "not allowed"}},
 		{badge{"ok", good}, []string{"pkg.example.com:443", "2×", "0B sent, 2KiB received"}},
 	}, connections(sampleRun().audit).Table.Rows)
+
+	posted := record.Event{Kind: record.KindHTTP, Host: "api.example.com:443", Method: "POST", BytesReceived: 2048}
+	assert.Contains(t, fmt.Sprint(connections([]record.Event{posted}).Table.Rows), "1× 2KiB received")
 }
 
 func TestDiffTellsAHeaderFromARemovedComment(t *testing.T) {

@@ -49,7 +49,7 @@ type Use struct {
 func Policy(p *policy.Policy, use Use) []Finding {
 	c := newChecker(p)
 	c.use = use
-	c.mode = cmp.Or(p.Agent.Mode, use.Mode)
+	c.mode, _ = cmp.Or(use.Floored, p).CapMode(cmp.Or(p.Agent.Mode, use.Mode)) // a floor lowers the default
 	c.spelling(c.deny)
 	c.redactions()
 	c.env()

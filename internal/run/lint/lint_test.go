@@ -148,3 +148,12 @@ hooks: {gate: make, redact: [secret]}`), t.TempDir()) {
 		"example.com": Gateway, "secret": Gateway, "make": AfterTheRun,
 	}, layers)
 }
+
+func TestAFloorLowersTheModeThatIsJudged(t *testing.T) {
+	floor := filepath.Join(t.TempDir(), "floor.yaml")
+	require.NoError(t, os.WriteFile(floor, []byte("agent: {mode: acceptEdits}"), 0o600))
+	p := parse(t, "permissions: {allow: [Bash]}")
+	floored, err := p.WithFloors(floor)
+	require.NoError(t, err)
+	assert.Empty(t, Policy(p, Use{Mode: policy.ModeBypass, Floored: floored}))
+}

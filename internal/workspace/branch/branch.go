@@ -123,6 +123,9 @@ func (r *Repository) Make(ctx context.Context, request Request) (Branch, error) 
 	if tip == b.Base {
 		return Branch{}, ErrEmpty
 	}
+	if b.Base != request.Base {
+		b.Warn("the run recorded no commit that it started from, so the branch starts at HEAD")
+	}
 	return b.publish(ctx, tip)
 }
 
@@ -145,9 +148,7 @@ func (b *builder) findBase(ctx context.Context) (err error) {
 	}
 	switch {
 	case b.Base == "" && len(b.Commits) == 0:
-		if b.Base = b.git.commitOf(ctx, "HEAD"); b.Base != "" {
-			b.Warn("the run recorded no commit that it started from, so the branch starts at HEAD")
-		}
+		b.Base = b.git.commitOf(ctx, "HEAD")
 	case b.prefix != ".":
 		return fmt.Errorf("the run was at the top of its repository: give -C %s", b.top)
 	case b.Base != "" && b.git.commitOf(ctx, b.Base) == "":
