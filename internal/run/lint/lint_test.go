@@ -84,6 +84,14 @@ func TestFindings(t *testing.T) {
 	}
 }
 
+func TestAPathIsNoShellWord(t *testing.T) {
+	for _, path := range []string{`".env"`, "'.env'", "$PWD/.env"} {
+		p := parse(t, "version: 1\npermissions: {deny: [Read("+path+")]}")
+		expectOne(t, Policy(p, unattended), Warning, "is taken literally")
+	}
+	assert.Empty(t, Policy(parse(t, "version: 1\npermissions: {deny: [Edit($id/page.tsx)]}"), unattended))
+}
+
 func TestSoundPoliciesHaveNoFindings(t *testing.T) {
 	for _, text := range []string{
 		"",
@@ -115,6 +123,7 @@ func TestWorkdir(t *testing.T) {
 		"permissions: {deny: [Read(*.pem), Read(.env)]}":                        "hides sub/.env, but git's history still shows it",
 		"permissions: {deny: [Edit(test/**)]}":                                  "did you mean Edit(tests/**)?",
 		"permissions: {deny: [Read(/etc/passwd)]}":                              "two slashes",
+		"permissions: {deny: [Read(key.pem/)]}":                                 "key.pem is a file",
 		"hooks: {custom: [{event: Stop, run: ./absent.sh -v}]}":                 "there is no",
 		"permissions: {approver: /absent/approve}":                              "there is no /absent/approve",
 		"agent: {instructions: [AGENTS.md]}":                                    "cannot be read",

@@ -2,6 +2,7 @@ package lint
 
 import (
 	"fmt"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -79,7 +80,14 @@ func (c *checker) specifier(r rule) {
 	}
 }
 
+// shellSyntax finds a path in quotes, or one that starts with a variable.
+var shellSyntax = regexp.MustCompile(`^(".*"$|'.*'$|\$\{?[A-Z_]+\}?/)`)
+
 func (c *checker) pathSpelling(r rule) {
+	if shellSyntax.MatchString(r.Spec) {
+		c.warn(r.key, "write the bare path, from the top of the workdir",
+			"%s is taken literally: no shell removes its quotes or fills in its variable", r)
+	}
 	usual := rules.Rule{Tool: "Read", Spec: r.Spec}
 	if r.Access() == rules.Write {
 		usual.Tool = "Edit"

@@ -38,7 +38,10 @@ func (c *checker) paths(dir string) {
 			continue
 		}
 		nearest, edits := text.Nearest(first, dirs)
+		info, err := os.Stat(filepath.Join(dir, first))
 		switch {
+		case err == nil && info.Mode().IsRegular() && relative == first+"/":
+			c.warn(r.key, "leave out the last slash", "%s matches only directories, and %s is a file", r, first)
 		case nearest != "" && edits == 0:
 		case anchored && slices.Contains(systemDirs, first) && !strings.HasPrefix(r.Spec, dir+"/"):
 			c.warn(r.key, "start an absolute path with two slashes, or write the path from the workdir",
