@@ -109,6 +109,13 @@ func TestTakingBackLeavesTheOnlyCopyOfAnIgnoredFile(t *testing.T) {
 	}
 }
 
+func TestTakingBackLeavesAMovedFileThatWasNeverChangedAfterItsBirth(t *testing.T) {
+	r := newRig(t, "put .gitignore '*.env'; for n in 1 2 3; do echo secret >$n.env; done; sleep 0.02")
+	r.run("for n in 1 2 3; do mv $n.env $n.bak; echo more >>$n.bak; done")
+	require.NoError(t, r.apply(r.out, true))
+	assert.Equal(t, "secret\nmore", r.sh("cat 1.bak 2.bak 3.bak | sort -ru"))
+}
+
 func TestTheWrongDirectoryIsNoSuccess(t *testing.T) {
 	for _, script := range []string{"put new", "rm gone"} {
 		r := newRig(t, "put sub/gone; put sub/main.go; mkdir ../other; cp -r sub ../clone"+commitAll)

@@ -111,7 +111,8 @@ func (e *ending) findMoves(losses []loss, changes []tree.Change) []move {
 			continue
 		}
 		// A new file often gets the inode of one that was just deleted, but is younger.
-		if l, ok := byInode[c.New.Inode]; ok && birthOf(filepath.Join(e.Dir, c.Path)) < l.old.Ctime {
+		// One that was written at once has the same time for its birth and its last change.
+		if l, ok := byInode[c.New.Inode]; ok && birthOf(filepath.Join(e.Dir, c.Path)) <= l.old.Ctime {
 			moves = append(moves, move{patch.Name(l.path), patch.Name(c.Path)})
 			continue
 		}
