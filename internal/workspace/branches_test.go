@@ -175,7 +175,7 @@ func TestBranchStoresWhatFiltersStore(t *testing.T) {
 func TestBranchNeverDropsAFilter(t *testing.T) {
 	r := filteredRepo(t, `put rot.sh 'tr A-Z N-ZA-M'; git config filter.rot.clean 'sh rot.sh'
 		git config filter.rot.smudge 'sh rot.sh'; f=rot`)
-	for _, script := range []string{"rm .gitattributes; put a.s SECRET-new", "mv a.s a.txt"} {
+	for _, script := range []string{"rm .gitattributes; put a.s SECRET-new", "mv a.s a.txt", "mv a.s a.txt; echo more >>a.txt"} {
 		r.onCopy(script)
 		assert.ErrorContains(t, r.branchIn(".", "x"), "without the git filter", script)
 	}

@@ -128,6 +128,8 @@ func TestNoWayTakesAWorkingFormIntoTheHostsGit(t *testing.T) {
 		},
 		"the filter switched off": {"", "git config --remove-section filter.rot; touch a.s" + commit},
 		"moved out of its reach":  {"", "mv a.s a.txt" + commit},
+		"moved and edited":        {"", "git mv a.s a.txt; echo more >>a.txt" + commit},
+		"moved, and edited later": {"", "git mv a.s a.txt; git commit -qm sound; echo more >>a.txt" + commit},
 		"changed and changed back": {
 			"", change + commit + "; put a.s SECRET-main; git commit -qam back",
 		},
@@ -172,10 +174,24 @@ func TestABatchKeepsTheFormsOfItsStart(t *testing.T) {
 	}
 }
 
+func TestRemovingAFilteredFileHoldsNoOtherFileBack(t *testing.T) {
+	r := filteredRepo(t, homeMade)
+	assert.NotContains(t, r.asSandbox("git rm -q a.s; put new other; git add -A; git commit -qm sound"), "held back")
+	assert.Equal(t, "sound\nfirst", r.sh(hostState))
+}
+
 func TestAWorkingFormIsNotStaged(t *testing.T) {
 	r := filteredRepo(t, homeMade)
 	assert.Contains(t, r.asSandbox("put a.s SECRET-new; put plain new; git add -A"), "only your git filter can stage a.s")
 	assert.Equal(t, "plain", r.sh(stages))
+	r.hasNoWorkingForm()
+}
+
+func TestAMovedWorkingFormIsNotStaged(t *testing.T) {
+	r := filteredRepo(t, homeMade)
+	warnings := r.asSandbox("mv a.s a.txt; git add -A")
+	assert.Contains(t, warnings, "in a.txt, where no filter applies")
+	assert.NotContains(t, warnings, "`git add` on the host runs it")
 	r.hasNoWorkingForm()
 }
 

@@ -55,15 +55,21 @@ func (b *builder) patchBase(ctx context.Context) (string, error) {
 	if err != nil {
 		return "", err
 	}
+	forms := map[string][]byte{}
+	for name := range before {
+		forms[name] = b.readText(name)
+	}
 	changes, err := b.applyPatch(ctx)
 	if err != nil {
 		return "", err
 	}
 	b.exact = map[string]bool{}
 	var removed, added []string
+	var removedForms git.Lines
 	for _, change := range changes {
 		if change.Mode == git.ModeNone {
 			removed = append(removed, change.Path)
+			removedForms.Add(forms[change.Path])
 		} else {
 			added = append(added, change.Path)
 		}
@@ -76,13 +82,24 @@ func (b *builder) patchBase(ctx context.Context) (string, error) {
 	if err := b.files.do(ctx, joined(removed), "update-index", "--force-remove", "-z", "--stdin"); err != nil {
 		return "", err
 	}
-	if err := b.checkStillFiltered(ctx, changes, before); err != nil {
+	if err := b.checkStillFiltered(ctx, changes, before, &removedForms); err != nil {
 		return "", err
 	}
 	if err := b.files.do(ctx, joined(added), "update-index", "--add", "-z", "--stdin"); err != nil {
 		return "", err
 	}
 	return b.files.id(ctx, "", "write-tree")
+}
+
+// readText returns a file of our work tree, or nil if there is no text by that name.
+func (b *builder) readText(name string) []byte {
+	file, err := b.root.Open(name)
+	if err != nil {
+		return nil
+	}
+	defer file.Close()
+	content, _ := git.ReadText(file)
+	return content
 }
 
 // joined is the input for a command that was given -z.
@@ -175,7 +192,9 @@ func (b *builder) usableFilters(ctx context.Context, paths []string) (map[string
 }
 
 // checkStillFiltered refuses a file that the base or the user's work tree would filter, and the branch would not.
-func (b *builder) checkStillFiltered(ctx context.Context, changes []git.Difference, before map[string]string) error {
+func (b *builder) checkStillFiltered(
+	ctx context.Context, changes []git.Difference, before map[string]string, removed *git.Lines,
+) error {
 	var paths []string
 	wasFiltered := map[string]bool{}
 	for _, change := range changes {
@@ -196,7 +215,8 @@ func (b *builder) checkStillFiltered(ctx context.Context, changes []git.Differen
 	}
 	for _, change := range changes {
 		name := change.Path
-		moved := wasFiltered[change.ID] || b.unfiltered[Version{patch.Name(name), change.ID}]
+		moved := wasFiltered[change.ID] || b.unfiltered[Version{patch.Name(name), change.ID}] ||
+			!removed.Empty() && removed.MakeUp(b.readText(name))
 		lost := before[name] != "" && before[name] != after[name] || after[name] == "" && (users[name] != "" || moved)
 		if change.IsFile() && lost {
 			return fmt.Errorf("the branch would hold %s without the git filter that its content had: if you want that, %s", name, byHand)

@@ -222,8 +222,9 @@ func (r *Repo) filterConfig(forms string) git.Config {
 	return config
 }
 
-// unfiltered returns a test for a change that would put a file into git without its filter.
-func (r *Repo) unfiltered(ctx context.Context, changes []git.Difference, all []Attributes) (func(git.Difference) bool, error) {
+// unfiltered returns a function that says why a change would put a file into git without its filter, or "".
+func (w *Work) unfiltered(ctx context.Context, changes []git.Difference, all []Attributes) (func(git.Difference) string, error) {
+	r := w.repo
 	var paths []string
 	for _, change := range changes {
 		if change.IsFile() {
@@ -231,6 +232,10 @@ func (r *Repo) unfiltered(ctx context.Context, changes []git.Difference, all []A
 		}
 	}
 	filters, err := r.filtersOf(ctx, paths, all...)
+	if err != nil {
+		return nil, err
+	}
+	edited, err := w.movedAndEdited(ctx, changes)
 	if err != nil {
 		return nil, err
 	}
@@ -246,11 +251,14 @@ func (r *Repo) unfiltered(ctx context.Context, changes []git.Difference, all []A
 	if len(working) > 0 {
 		r.eachEntry(func(e entry) { delete(working, e.difference().ID) }) // git has that content anyway
 	}
-	return func(change git.Difference) bool {
-		if filter := filters[change.Path]; filter != "" {
-			return change.IsFile() && !stored[form{filter, change.ID}]
+	return func(change git.Difference) string {
+		switch filter := filters[change.Path]; {
+		case filter != "" && change.IsFile() && !stored[form{filter, change.ID}]:
+			return whyUnfiltered
+		case filter == "" && (working[change.ID] || edited[change.ID]):
+			return whyMoved
 		}
-		return working[change.ID] // moved or copied out of its filter's reach
+		return ""
 	}, nil
 }
 

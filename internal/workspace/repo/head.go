@@ -62,5 +62,6 @@ func (w *Work) ChangesOf(ids []string) []git.Difference {
 
 // IsUnfiltered reports whether HoldBack found a change to hold a file's working form.
 func (w *Work) IsUnfiltered(change git.Difference) bool {
-	return w.flawOf[version{change.Path, change.ID}] == whyUnfiltered
+	why := w.flawOf[version{change.Path, change.ID}]
+	return why == whyUnfiltered || why == whyMoved
 }

@@ -15,6 +15,7 @@ import (
 // Why a commit is held back. Each takes a list of paths.
 const (
 	whyUnfiltered = "it has %s in the working form, which only your git filter can turn into the stored one"
+	whyMoved      = "it has a filtered file's content in %s, where no filter applies: first give it one in .gitattributes"
 	whyLost       = "it names a commit of the submodule %s that no repository here has"
 	whyUndoes     = "it undoes a change to %s, which is protected, so that git could not check it out"
 )
@@ -62,20 +63,34 @@ func (w *Work) HoldBack(ctx context.Context, checks Checks) ([]string, error) {
 	if err != nil {
 		return nil, err
 	}
-	for _, change := range differences(w.staged) {
-		if flawOf[version{change.Path, change.ID}] == whyUnfiltered {
-			w.unstaged = append(w.unstaged, change.Path)
-			delete(w.staged, change.Path)
-		}
-	}
-	if len(w.unstaged) > 0 && !checks.Copy {
-		warnings = append(warnings, "only your git filter can stage "+List(w.unstaged)+": `git add` on the host runs it")
+	if unstaged := w.unstageUnfiltered(); !checks.Copy {
+		warnings = append(warnings, unstaged...)
 	}
 	if touched := w.repo.touchedFiltered(); len(touched) > 0 && len(w.commits) > 0 {
 		warnings = append(warnings, "the sandbox's commits lack any change that you made to "+List(touched)+
 			" before the run, since only its git filter can tell: `git status` on the host shows whether there is one")
 	}
 	return warnings, nil
+}
+
+// unstageUnfiltered takes the working forms out of the staged changes, and returns the warnings.
+func (w *Work) unstageUnfiltered() (warnings []string) {
+	paths := map[string][]string{}
+	for _, change := range differences(w.staged) {
+		if w.IsUnfiltered(change) {
+			why := w.flawOf[version{change.Path, change.ID}]
+			paths[why] = append(paths[why], change.Path)
+			w.unstaged = append(w.unstaged, change.Path)
+			delete(w.staged, change.Path)
+		}
+	}
+	if names := paths[whyUnfiltered]; len(names) > 0 {
+		warnings = append(warnings, "only your git filter can stage "+List(names)+": `git add` on the host runs it")
+	}
+	if names := paths[whyMoved]; len(names) > 0 {
+		warnings = append(warnings, "a change is not staged: "+fmt.Sprintf(whyMoved, List(names)))
+	}
+	return warnings
 }
 
 // contentFlaws finds the versions that the host's history must not get, each with the reason.
@@ -85,7 +100,7 @@ func (w *Work) contentFlaws(ctx context.Context, checks Checks) (map[version]str
 	if err != nil {
 		return nil, err
 	}
-	isUnfiltered, err := w.repo.unfiltered(ctx, changes, attributes)
+	unfiltered, err := w.unfiltered(ctx, changes, attributes)
 	if err != nil {
 		return nil, err
 	}
@@ -93,7 +108,7 @@ func (w *Work) contentFlaws(ctx context.Context, checks Checks) (map[version]str
 	if err != nil {
 		return nil, err
 	}
-	changes = slices.DeleteFunc(changes, func(change git.Difference) bool { return !lost[change.ID] && !isUnfiltered(change) })
+	changes = slices.DeleteFunc(changes, func(change git.Difference) bool { return !lost[change.ID] && unfiltered(change) == "" })
 	known, err := w.repo.hostVersions(ctx, changes)
 	if err != nil {
 		return nil, err
@@ -105,7 +120,7 @@ func (w *Work) contentFlaws(ctx context.Context, checks Checks) (map[version]str
 		case change.Mode == git.ModeSubmodule:
 			flaws[v] = whyLost
 		default:
-			flaws[v] = whyUnfiltered
+			flaws[v] = unfiltered(change)
 		}
 	}
 	return flaws, nil
