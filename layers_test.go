@@ -82,7 +82,9 @@ func TestTheArchitectureNamesEachFolder(t *testing.T) {
 // docs/auditing.md rests on each of these having no other caller.
 func TestProcessesStartInOnePlace(t *testing.T) {
 	for call, want := range map[string][]string{
-		`wire\.Spawn\b`:                   {"internal/wall/process.go", "internal/guest/pid1/spawn.go", "internal/wall/walltest/engine.go"},
+		`wire\.Spawn\b`: {
+			"internal/wall/process.go", "internal/guest/pid1/spawn.go", "internal/wall/walltest/engine.go",
+		},
 		`wire\.Dial\(`:                    {"internal/wall/start.go"},
 		`\.spawn\(`:                       {"internal/wall/prove.go", "internal/wall/proved.go"},
 		`\bProved\{|new\((wall\.)?Proved`: {"internal/wall/start.go"},

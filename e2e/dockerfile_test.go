@@ -53,7 +53,8 @@ func TestADevContainerLoosensNothing(t *testing.T) {
 	t.Parallel()
 	u := newUser(t)
 	u.Env = append(u.Env, "MINE=the-hosts")
-	u.write(".devcontainer/Dockerfile", "FROM "+tinyBase(u)+" AS dev\nARG A=unset B\nENV BUILT=$A-$B\nFROM dev\nRUN echo why; exit 3\n")
+	u.write(".devcontainer/Dockerfile",
+		"FROM "+tinyBase(u)+" AS dev\nARG A=unset B\nENV BUILT=$A-$B\nFROM dev\nRUN echo why; exit 3\n")
 	u.write(".devcontainer/devcontainer.json", `{ // as an editor writes it
 		"build": {"dockerfile": "Dockerfile", "target": "dev", "args": {"A": "${localEnv:MINE}", "B": "b"}},
 		"containerEnv": {"C": "c", "D": "${localEnv:MINE}", "LD_PRELOAD": "x.so"},

@@ -135,7 +135,8 @@ func TestSlowInitFitsJava(t *testing.T) {
 	}
 	var plugins string
 	for _, name := range []string{"maven-resources-plugin", "maven-compiler-plugin", "maven-surefire-plugin"} {
-		plugins += "<plugin><artifactId>" + name + "</artifactId><version>" + version("org/apache/maven/plugins/"+name) + "</version></plugin>"
+		plugins += "<plugin><artifactId>" + name + "</artifactId><version>" + version("org/apache/maven/plugins/"+name) +
+			"</version></plugin>"
 	}
 	junit := version("junit/junit")
 	for file, build := range map[string]string{

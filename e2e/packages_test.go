@@ -82,7 +82,8 @@ func newCondaMirror(u *user, files map[string]string) *condaMirror {
 	}))
 	u.t.Cleanup(m.Close)
 	address := strings.Replace(m.URL, "//", "//me:mirror-login@", 1)
-	u.write(filepath.Join(u.Home, ".condarc"), "channel_alias: "+address+"\nchannels: [other]\nalways_softlink: true\nremote_max_retries: 0\n")
+	u.write(filepath.Join(u.Home, ".condarc"),
+		"channel_alias: "+address+"\nchannels: [other]\nalways_softlink: true\nremote_max_retries: 0\n")
 	return m
 }
 
@@ -98,7 +99,8 @@ func TestPackagesAreALayerThatIsMadeOnce(t *testing.T) {
 				`export TOOL_HOME="$CONDA_PREFIX/tool$(ls /workspace)$MINE" PATH="$CONDA_PREFIX/more:$PATH" LD_PRELOAD=x.so`,
 		})
 		u.write("users-file", "")
-		policy := u.policy("packages: [" + strings.ToUpper(mirror.name) + "=1.2]\nenv: {set: {MINE: x, PATH: '/workspace/bin:/usr/bin:/bin'}}")
+		policy := u.policy("packages: [" + strings.ToUpper(mirror.name) +
+			"=1.2]\nenv: {set: {MINE: x, PATH: '/workspace/bin:/usr/bin:/bin'}}")
 		const script = `git; echo $DECLARED $TOOL_HOME $PATH; touch /conda-forge/x 2>&1; grep -rl mirror-login /conda-forge; true`
 		const want = "git of /conda-forge\nyes /conda-forge/tool /workspace/bin:/conda-forge/more:/conda-forge/bin:/usr/bin:/bin\n" +
 			"touch: cannot touch '/conda-forge/x': Read-only file system\n"

@@ -109,7 +109,8 @@ func TestRecipeBrowser(t *testing.T) {
 		"tests/test_page.py": `import json, unittest, urllib.request
 def call(method, path, body=None):
     data = None if body is None else json.dumps(body).encode()
-    request = urllib.request.Request("http://127.0.0.1:4444/session" + path, data, {"Content-Type": "application/json"}, method=method)
+    request = urllib.request.Request("http://127.0.0.1:4444/session" + path, data,
+        {"Content-Type": "application/json"}, method=method)
     return json.load(urllib.request.urlopen(request))["value"]
 class PageTest(unittest.TestCase):
     def test_title(self):
@@ -131,10 +132,12 @@ func TestRecipeMonorepo(t *testing.T) {
 		"pnpm-workspace.yaml":          "packages: [packages/*]\n",
 		"packages/answer/package.json": `{"name": "answer", "version": "1.0.0"}`,
 		"packages/answer/index.js":     "module.exports = 41\n",
-		"packages/api/package.json":    `{"scripts": {"test": "node test.js"}, "dependencies": {"answer": "workspace:*", "is-number": "7.0.0"}}`,
-		"packages/api/test.js":         strings.Replace(nodeTest, "ANSWER", "answer", 1),
+		"packages/api/package.json": `{"scripts": {"test": "node test.js"},
+			"dependencies": {"answer": "workspace:*", "is-number": "7.0.0"}}`,
+		"packages/api/test.js": strings.Replace(nodeTest, "ANSWER", "answer", 1),
 	})
-	u.host("env", "CI=true", "NPM_CONFIG_REGISTRY="+registry[1], "npx", "--yes", "pnpm@10", "install", "--lockfile-only", "--no-frozen-lockfile")
+	u.host("env", "CI=true", "NPM_CONFIG_REGISTRY="+registry[1], "npx", "--yes", "pnpm@10", "install", "--lockfile-only",
+		"--no-frozen-lockfile")
 	policy := u.recipe(t, "A monorepo", registry...)
 	assert.Equal(t, []string{"packages/answer/index.js"}, u.fixes(policy, "sed -i s/41/42/ ../answer/index.js").ChangedFiles)
 	u.startsFromTheSnapshot(policy)

@@ -53,7 +53,8 @@ func (b *Build) Run(ctx context.Context, progress func(string)) error {
 		}
 	})
 	if err != nil {
-		return fmt.Errorf("the build failed: %w\nit gets only what COPY and ADD name, without .git and the files that the policy hides", err)
+		return fmt.Errorf("the build failed: %w\n"+
+			"it gets only what COPY and ADD name, without .git and the files that the policy hides", err)
 	}
 	return nil
 }

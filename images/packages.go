@@ -71,7 +71,8 @@ func OpenPackages(ctx context.Context, specs []string, arch string, progress fun
 	if err != nil {
 		return nil, err
 	}
-	lock, err := disk.WaitLock(ctx, downloads.makeLock(), func() { say.printf("waiting for another run that is installing packages") })
+	waiting := func() { say.printf("waiting for another run that is installing packages") }
+	lock, err := disk.WaitLock(ctx, downloads.makeLock(), waiting)
 	if err != nil {
 		return nil, err
 	}

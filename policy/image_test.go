@@ -13,7 +13,8 @@ func TestOnlyANameAndAVersionMakeAPackage(t *testing.T) {
 	for _, spec := range []string{"nodejs", "NodeJS=22", "python=3.12.*", "gcc_linux-64=14.2.0", "tzdata=2025b"} {
 		assert.NoError(t, (&Policy{Packages: []string{spec}}).Validate(), spec)
 	}
-	for _, spec := range []string{"", "--file", "other::go", "https://a/b", "./a", "a.conda", "go>=1", "go=1=h0", "go 1", "go*", "go="} {
+	for _, spec := range []string{"", "--file", "other::go", "https://a/b", "./a", "a.conda", "go>=1", "go=1=h0", "go 1", "go*",
+		"go="} {
 		assert.ErrorContains(t, (&Policy{Packages: []string{spec}}).Validate(), "NAME=VERSION", spec)
 	}
 }

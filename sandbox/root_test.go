@@ -14,7 +14,8 @@ func TestWhichVariablesOfAnImageArrive(t *testing.T) {
 	assert.Equal(t, arriving, kept)
 	assert.Empty(t, dropped)
 
-	others := strings.Fields(`CLAUDE_CODE_SIMPLE=1 CLAUDECODE=1 ANTHROPIC_BASE_URL=x BUN_OPTIONS=x NODE_OPTIONS=x LD_PRELOAD=x LD_AUDIT=x
+	others := strings.Fields(`CLAUDE_CODE_SIMPLE=1 CLAUDECODE=1 ANTHROPIC_BASE_URL=x BUN_OPTIONS=x NODE_OPTIONS=x
+		LD_PRELOAD=x LD_AUDIT=x
 		BASH_ENV=x BASH_FUNC_ls%%=x ENV=x HOME=/root https_proxy=x NPM_TOKEN=x DB=postgres://app:app@db.example/db GOPATH=/go`)
 	kept, dropped = screen(others, true)
 	assert.Empty(t, kept)

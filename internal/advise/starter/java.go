@@ -56,7 +56,8 @@ func mavenRepository(m Machine) (url string, isMirror bool) {
 func planMaven(p *plan) {
 	const target = `<(?:maven\.compiler\.(?:release|source|target)|java\.version|release)>\s*` + javaRelease
 	planJava(p, "", p.find(target, "pom.xml"), "17", "21", "25")
-	p.add(withVersion("maven", cmp.Or(p.find(`maven-(3\.\d+)[\d.]*-bin`, ".mvn/wrapper/*.properties"), p.pinned("maven", majorMinor))))
+	p.add(withVersion("maven", cmp.Or(p.find(`maven-(3\.\d+)[\d.]*-bin`, ".mvn/wrapper/*.properties"),
+		p.pinned("maven", majorMinor))))
 	address, isMirror := mavenRepository(p.machine)
 	if url := p.openFirst("Maven", address); url != "" && isMirror {
 		p.run("mkdir -p ~/.m2", "echo '<settings><mirrors><mirror><id>mirror</id><mirrorOf>*</mirrorOf>",

@@ -89,7 +89,8 @@ func parseRegistry(address string) (r registry, ok bool) {
 		entry += map[string]string{"http": ":80", "https": ":443"}[u.Scheme]
 	}
 	rule, err := hostrule.Parse(entry)
-	r = registry{url: u.Scheme + "://" + u.Host + strings.TrimRight(u.EscapedPath(), "/"), host: rule.String(), hasLogin: u.User != nil}
+	r = registry{url: u.Scheme + "://" + u.Host + strings.TrimRight(u.EscapedPath(), "/"), host: rule.String(),
+		hasLogin: u.User != nil}
 	return r, err == nil && !rule.Wildcard && regexp.MustCompile(`^[\w.:/@%~+\[\]-]+$`).MatchString(r.url)
 }
 

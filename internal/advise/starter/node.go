@@ -51,7 +51,8 @@ func nodeVersion(p *plan) string {
 		return pinned
 	}
 	own := submatch(`^v`+major, p.machine.Ask(nil, "node", "--version"))
-	return choose(cmp.Or(project.Engines["node"], root.Engines["node"]), own, append(series("%d", 24, 10, -2), series("%d", 25, 40, 1)...))
+	return choose(cmp.Or(project.Engines["node"], root.Engines["node"]), own,
+		append(series("%d", 24, 10, -2), series("%d", 25, 40, 1)...))
 }
 
 // planNode adds what the three package managers share. all runs the tests of every package of a monorepo.
@@ -60,7 +61,8 @@ func planNode(p *plan, tool, all string) {
 	p.Env["CI"] = "true" // or test runners watch for changes
 	p.Env["NPM_CONFIG_UPDATE_NOTIFIER"] = "false"
 	const native = `(?m)(?:^|[\s"/])(?:node-addon-api|nan|prebuild-install|better-sqlite3)["@:]`
-	if p.project.has("binding.gyp") || p.root.find(native, "package.json", "package-lock.json", "pnpm-lock.yaml", "yarn.lock") != "" {
+	if p.project.has("binding.gyp") || p.root.find(native, "package.json", "package-lock.json", "pnpm-lock.yaml",
+		"yarn.lock") != "" {
 		p.add("cxx-compiler")
 	}
 	switch {
@@ -85,7 +87,8 @@ func openNpmRegistries(p *plan) string {
 		settings[match[1]] = match[2]
 	}
 	_ = json.Unmarshal([]byte(p.machine.Ask(nil, "npm", "config", "list", "--json")), &settings) // Only text is read.
-	main := p.openFirst("npm", p.machine.Getenv("NPM_CONFIG_REGISTRY"), p.machine.Getenv("npm_config_registry"), settings["registry"])
+	main := p.openFirst("npm", p.machine.Getenv("NPM_CONFIG_REGISTRY"), p.machine.Getenv("npm_config_registry"),
+		settings["registry"])
 	p.tell("NPM_CONFIG_REGISTRY", main)
 	for _, scope := range slices.Sorted(maps.Keys(settings)) {
 		if !regexp.MustCompile(`^@[\w.-]+:registry$`).MatchString(scope) {

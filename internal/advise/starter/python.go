@@ -61,7 +61,8 @@ func planPip(p *plan) {
 	}
 	needs := py.group(forTests(py.Groups), 0)
 	needs = append(needs, slices.Sorted(maps.Keys(py.Tool.Poetry.Group[forTests(py.Tool.Poetry.Group)].Dependencies))...)
-	extra := cmp.Or(forTests(py.Project.Extras), p.project.find(`(?s)extras_require.*?["'\n](test|tests|testing)["']?\s*[:=]`, "setup.*"))
+	extra := cmp.Or(forTests(py.Project.Extras),
+		p.project.find(`(?s)extras_require.*?["'\n](test|tests|testing)["']?\s*[:=]`, "setup.*"))
 	switch {
 	case !py.isPackage(p.project):
 		needs = slices.Concat(py.Project.Dependencies, py.Project.Extras[extra], needs)

@@ -48,7 +48,8 @@ func openCargoRegistries(p *plan) {
 	}
 	_ = toml.Unmarshal([]byte(cmp.Or(home.read("config.toml"), home.read("config"))), &config)
 	replacement := config.Source["crates-io"].ReplaceWith
-	mirror, isSparse := strings.CutPrefix(cmp.Or(config.Source[replacement].Registry, config.Registries[replacement].Index), "sparse+")
+	mirror, isSparse := strings.CutPrefix(cmp.Or(config.Source[replacement].Registry, config.Registries[replacement].Index),
+		"sparse+")
 
 	// Cargo cannot be asked for its default. It keeps a folder for each index that it has used, with where the files are.
 	var indexes, files []string

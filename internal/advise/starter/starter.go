@@ -144,7 +144,8 @@ func (p *plan) mentionImages() {
 			p.note("To use %[1]s as the image, add `image: dockerfile:%[1]s`. Docker builds it outside the sandbox.", name(file))
 		}
 		for _, file := range dir.glob(".devcontainer/devcontainer.json", ".devcontainer.json") {
-			p.note("To use the dev container as the image, add `image: devcontainer:%s`. Docker builds it outside the sandbox.", name(file))
+			p.note("To use the dev container as the image, add `image: devcontainer:%s`. Docker builds it outside the sandbox.",
+				name(file))
 		}
 		for _, file := range dir.glob(composeFiles...) {
 			p.note("%s is not run. Each server that the tests need belongs under `packages` and `services`.", name(file))

@@ -106,7 +106,8 @@ func TestFitsTheProject(t *testing.T) {
 			"python3 -m pytest"},
 		{files{"pyproject.toml": "[build-system]\n[project.optional-dependencies]\ntests = ['pytest']"},
 			"pip install -e '.[tests]' pytest", "**/pyproject.toml", "python3 -m pytest"},
-		{files{"pyproject.toml": "[project]\ndependencies = ['a>1']\n[dependency-groups]\nb = ['pytest']\ndev = [{include-group = 'b'}]"},
+		{files{"pyproject.toml": "[project]\ndependencies = ['a>1']\n[dependency-groups]\nb = ['pytest']\n" +
+			"dev = [{include-group = 'b'}]"},
 			"pip install 'a>1' pytest\n", "**/pyproject.toml", "python3 -m pytest"},
 		{files{"pyproject.toml": "[dependency-groups]\ntest = ['pytest']", "uv.lock": ""},
 			"--group test\nuv pip install", "uv.lock **/pyproject.toml", "python3 -m pytest"},
@@ -301,7 +302,8 @@ func TestServicesAndImagesThatTheProjectHas(t *testing.T) {
 	assert.Contains(t, p.Setup.Run, `create database "app"`)
 	assert.Equal(t, "redis://localhost:6379", p.Env.Set["REDIS_URL"])
 	assert.NotContains(t, p.Env.Set, "DATABASE_URL")
-	for _, said := range []string{"Node part", "dockerfile:Dockerfile", "devcontainer:.devcontainer/devcontainer.json", "compose.yaml"} {
+	for _, said := range []string{"Node part", "dockerfile:Dockerfile", "devcontainer:.devcontainer/devcontainer.json",
+		"compose.yaml"} {
 		assert.Contains(t, strings.Join(s.Notes, "\n"), said)
 	}
 }

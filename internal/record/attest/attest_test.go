@@ -80,7 +80,8 @@ func TestOnlyTheSignedRecordsVerify(t *testing.T) {
 func TestKeysThatCannotBeUsedNameTheFix(t *testing.T) {
 	p384, err := x509.MarshalECPrivateKey(curveKey(t, elliptic.P384()))
 	require.NoError(t, err)
-	for _, file := range []string{save(t, "EC PRIVATE KEY", p384), save(t, "ENCRYPTED PRIVATE KEY", p384), save(t, "PUBLIC KEY", p384)} {
+	for _, file := range []string{save(t, "EC PRIVATE KEY", p384), save(t, "ENCRYPTED PRIVATE KEY", p384),
+		save(t, "PUBLIC KEY", p384)} {
 		_, err := LoadPrivate(file)
 		require.ErrorContains(t, err, "openssl genpkey")
 		_, err = LoadPublic(file)
