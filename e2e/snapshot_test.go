@@ -3,6 +3,7 @@ package e2e
 import (
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"syscall"
 	"testing"
@@ -11,6 +12,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/sandboxrun/sandboxrun/internal/claude/scripted"
 	"github.com/sandboxrun/sandboxrun/internal/record"
 )
 
@@ -134,4 +136,28 @@ func TestASnapshotIsOfOneImage(t *testing.T) {
 
 	assert.False(t, u.sh("test -s deps/pkg/stamp", policy).exits(0).result().Setup.Cached)
 	assert.Len(t, u.snapshots(), 1)
+}
+
+func TestABatchTakesARunsSnapshot(t *testing.T) {
+	t.Parallel()
+	u := newUser(t)
+	policy := u.cachedProject(stampSetup, "")
+	stamp := u.sh("cat ~/stamp", policy).exits(0).Stdout
+	m := u.model(scripted.Bash("cat ~/stamp deps/pkg/stamp; rm -r deps && echo x >made"))
+	batch := u.run("batch", policy, "--mode=bypassPermissions", "--out=out", u.tasks("id: a, prompt: First.")).exits(0)
+	assert.NotContains(t, batch.Stderr, "installing")
+	assert.Equal(t, strings.Fields(stamp+stamp), strings.Fields(conversations(m, "First.")[0].Results[0].Text))
+	result, err := record.ReadResult(u.path("out/a"))
+	require.NoError(t, err)
+	assert.True(t, result.Setup.Cached)
+	assert.Equal(t, []string{"made"}, result.ChangedFiles)
+
+	// A cache with only the snapshots is quick to measure.
+	pruner := *u
+	pruner.Env = append(slices.Clone(u.Env), "XDG_CACHE_HOME="+u.Home)
+	u.host("sh", "-c", `mkdir ~/sandboxrun && ln -s "$XDG_CACHE_HOME/sandboxrun/snapshot" ~/sandboxrun`)
+	assert.Contains(t, pruner.run("image", "prune", "--engine=oci", "--dry-run").exits(0).Stdout, u.Dir)
+	live := u.start("exec", policy, "--", "sh", "-c", "echo waits; sleep 100").await("waits")
+	assert.NotContains(t, pruner.run("image", "prune", "--engine=oci", "--dry-run").exits(0).Stdout, u.Dir)
+	live.signal(syscall.SIGINT).wait()
 }
