@@ -109,13 +109,14 @@ func TestSomeSetUpsLeaveNoSnapshot(t *testing.T) {
 	}{
 		"failed":  {"mkdir deps; echo broken; exit 3", record.SetupFailed, "exited with code 3:\nbroken"},
 		"secret":  {"echo $MY_TOKEN; echo $MY_TOKEN >~/.npmrc", record.SetupFailed, "secret on disk, in ~/.npmrc"},
+		"denied":  {"echo A=1 >.env", record.PolicyViolation, "it was setup.run that broke a rule"},
 		"tracked": {"echo 2 >lock", record.Success, "git does not ignore (lock)"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			u := newUser(t)
 			u.Env = append(u.Env, "MY_TOKEN="+token)
-			run := u.sh("grep 2 lock", u.cachedProject(c.setup, "  env: {pass: [MY_TOKEN]}\n"))
+			run := u.sh("grep 2 lock", u.cachedProject(c.setup, "  env: {pass: [MY_TOKEN]}\npermissions: {deny: ['Read(.env)']}\n"))
 			assert.Equal(t, c.status, run.result().Status)
 			assert.Contains(t, run.Stderr, c.says)
 			assert.NotContains(t, run.Stderr, token)

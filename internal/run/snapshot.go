@@ -163,6 +163,10 @@ func setupSettings(p *policy.Policy) *policy.Policy {
 // errSetUp ends the start of SetUpOnce, whose work is done by then.
 var errSetUp = errors.New("the set-up has run")
 
+// A violation's own words do not say which phase it was in.
+const rulesHoldForSetup = "it was setup.run that broke a rule, since the rules hold for it too: " +
+	"have it write elsewhere, such as in HOME, or narrow the rule"
+
 // A setupError is how a set-up in a sandbox of its own ended, if not well.
 type setupError struct{ job *Job }
 
@@ -187,6 +191,9 @@ func (j *Job) setUpApart(ctx context.Context, base *workspace.Base) (image strin
 		r := apart.Result
 		j.Result.Warnings = append(j.Result.Warnings, r.Warnings...)
 		j.Result.Hints = append(j.Result.Hints, r.Hints...)
+		if r.Status == record.PolicyViolation {
+			j.Result.Hints = append(j.Result.Hints, rulesHoldForSetup)
+		}
 		if r.Status != record.Success {
 			err = &setupError{apart}
 		}
