@@ -65,7 +65,7 @@ func For(dir string, machine Machine) Starter {
 	p.addRules()
 	p.mentionImages()
 	if p.Cwd != "" {
-		p.note("This is %s of a monorepo, so the workdir must be its root: run with -C %s.", p.Cwd, shellWord(p.project.pathTo(p.root)))
+		p.note("This is %s of a monorepo: run with -C %s to make its root the workdir.", p.Cwd, shellWord(p.project.pathTo(p.root)))
 	}
 	var out strings.Builder
 	policy := template.Must(template.New("policy").Funcs(template.FuncMap{"yaml": scalar, "list": list}).Parse(source))

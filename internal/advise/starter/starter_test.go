@@ -278,7 +278,7 @@ func TestMonorepos(t *testing.T) {
 		p, s := starterIn(t, "r/apps/a", c.files)
 		assert.Equal(t, c.workdir, s.Workdir, name)
 		assert.Equal(t, "r/apps/a", filepath.Join(s.Workdir, p.Workdir.Cwd), name)
-		assert.Equal(t, c.workdir == "r", strings.Contains(s.Text, "run with -C ../.."), name)
+		assert.Equal(t, c.workdir == "r", strings.Contains(s.Text, "run with -C ../.. "), name)
 	}
 }
 
