@@ -43,7 +43,7 @@ func TestUntrustedCertificateEndsARunAtOnce(t *testing.T) {
 	i := u.run("run", "Go.").ends(record.APIError)
 	assert.Contains(t, i.result().Reason, "set SSL_CERT_FILE or NODE_EXTRA_CA_CERTS")
 	assert.Len(t, i.events(record.KindModelRequest), 1)
-	assert.NotContains(t, i.everything(), "temporary")
+	assert.NotContains(t, i.Stdout+i.Stderr+i.result().Reason, "temporary") // The transcript may have the CLI's own words.
 }
 
 func TestBatchStopsWhileTheAPIIsUnavailableAndResumes(t *testing.T) {

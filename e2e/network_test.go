@@ -9,7 +9,6 @@ import (
 	"net/http/httptest"
 	"os"
 	"slices"
-	"strings"
 	"sync"
 	"testing"
 	"time"
@@ -185,10 +184,10 @@ agent: {max_tokens: 10000, tools: [Bash, WebSearch]}`), "Do it.").ends(record.Bu
 	assert.True(t, i.result().CostEstimated)
 	assert.Greater(t, i.result().TotalCostUSD, 0.1, "the answer that passed the limit is paid for")
 
-	for _, provider := range []string{"Bedrock", "Mantle"} {
+	for _, provider := range []string{"CLAUDE_CODE_USE_GATEWAY", "CLAUDE_CODE_USE_ANTHROPIC_AWS"} {
 		other := *u
-		other.Env = slices.Concat(u.Env, []string{"CLAUDE_CODE_USE_" + strings.ToUpper(provider) + "=1"})
-		assert.Contains(t, other.run("run", "Do it.").exits(2).Stderr, provider+" is not supported")
+		other.Env = slices.Concat(u.Env, []string{provider + "=1"})
+		assert.Regexp(t, provider+".* is not supported", other.run("run", "Do it.").exits(2).Stderr)
 	}
 }
 

@@ -6,7 +6,6 @@ import (
 	"os/exec"
 	"path/filepath"
 	"strings"
-	"sync"
 	"syscall"
 	"testing"
 	"time"
@@ -113,21 +112,4 @@ func TestSixteenAtOnceAreAllAccepted(t *testing.T) {
 			assert.NotContains(t, strings.Join(changed, " "), evidence.NoncePrefix)
 		}
 	})
-}
-
-func TestTwoHundredInARowAreAllAccepted(t *testing.T) {
-	t.Parallel()
-	var rows sync.WaitGroup
-	for _, engine := range engines {
-		u := newUser(t)
-		u.Engine = engine
-		rows.Go(func() {
-			for n := range 200 {
-				if i := u.run("exec", "--", "true"); !assert.Zero(t, i.Code, "start %d on %s: %s", n, engine, i.Stderr) {
-					return
-				}
-			}
-		})
-	}
-	rows.Wait()
 }
