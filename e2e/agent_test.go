@@ -100,10 +100,11 @@ func TestRunPassesOnWhatTheUserGave(t *testing.T) {
 	u := newUser(t)
 	u.write("CLAUDE.md", "\uFEFFUse tabs. @other.md\r\n")
 	u.write("other.md", "canary-import")
+	u.write("attached.md", "canary-attached")
 	m := u.model(scripted.Use("Grep", scripted.Input{"pattern": "tabs"}), scripted.Bash("touch made"))
 	u.Env = append(u.Env, u.getenv("ANTHROPIC_BASE_URL")+"/proxy/v2", "ANTHROPIC_API_KEY=", "ANTHROPIC_AUTH_TOKEN="+modelKey,
 		"ANTHROPIC_MODEL=sonnet", "ANTHROPIC_DEFAULT_SONNET_MODEL=our-model", "ANTHROPIC_CUSTOM_HEADERS=X-Team: blue")
-	prompt := "/clear @other.md --help $(id) `id` \"ünï\" \\n\n\n  !ls <b>\n"
+	prompt := "/clear @attached.md --help $(id) `id` \"ünï\" \\n\n\n  !ls <b>\n"
 	u.Stdin = strings.NewReader("\uFEFF" + prompt)
 	run := u.run("run", "--json", "-", u.policy(`
 agent: {tools: [read, Grep], instructions: [CLAUDE.md]}
@@ -117,7 +118,8 @@ hooks: {context: Mind the gap.}`)).ends(record.Success)
 	assert.Contains(t, last.Prompt, prompt)
 	assert.Contains(t, last.Text, "Mind the gap.")
 	assert.True(t, m.Saw(`CLAUDE.md:\n\nUse tabs. @other.md`))
-	assert.False(t, m.Saw("canary-import"))
+	assert.True(t, m.Saw("canary-import"), "the instructions import it")
+	assert.False(t, m.Saw("canary-attached"), "the prompt attaches nothing")
 
 	assert.Subset(t, last.Tools, []string{"Read", "Grep"})
 	assert.Subset(t, []string{"Read", "Grep", "DeferredToolPlaceholder"}, last.Tools)
