@@ -158,7 +158,7 @@ func TestPullFromARegistry(t *testing.T) {
 
 		const look = `[ ! -e /gone ] && [ "$(id -u)" != 0 ] && ! touch /data/x && echo $(cat /mark) $FLAVOUR $PATH $HOME $PWD`
 		first := u.sh(look, "--image", ref).exits(0)
-		assert.Equal(t, "one /bin /home/sandbox /workspace\n", first.Stdout)
+		assert.Equal(t, "one plain /bin /home/sandbox /workspace\n", first.Stdout)
 		assert.Contains(t, first.Stderr, "pulling "+ref)
 		assert.NoFileExists(t, u.path("entered"))
 

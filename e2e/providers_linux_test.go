@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"slices"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -38,7 +39,7 @@ func TestEachProviderWorksWithACIIdentity(t *testing.T) {
 func TestAProvidersMistakesStartNothing(t *testing.T) {
 	t.Parallel()
 	c := newCloud(t)
-	bedrock := append(c.Env, "CLAUDE_CODE_USE_BEDROCK=1", "AWS_REGION=eu-west-1")
+	bedrock := slices.Concat(c.Env, []string{"CLAUDE_CODE_USE_BEDROCK=1", "AWS_REGION=eu-west-1"})
 	for _, mistake := range []struct{ variable, flag, says string }{
 		{"AWS_REGION=", "--max-turns=1", "AWS_REGION is not set"},
 		{"CLAUDE_CODE_USE_VERTEX=1", "--max-turns=1", "both set"},
@@ -52,14 +53,14 @@ func TestAProvidersMistakesStartNothing(t *testing.T) {
 		},
 		{"AWS_CONFIG_FILE=aws/config", "--max-turns=1", "AWS_CONFIG_FILE names a file in the workdir"},
 	} {
-		c.Env = append(bedrock, mistake.variable)
+		c.Env = slices.Concat(bedrock, []string{mistake.variable})
 		run := c.run("run", mistake.flag, "Go.").exits(2)
 		assert.Contains(t, run.Stderr, mistake.says)
 		assert.NotContains(t, run.Stderr, cloudKey)
 		assert.NoDirExists(t, run.Out)
 	}
 
-	c.Env = append(bedrock, awsRole("BEDROCK", c.write("../identity", ciIdentity))...)
+	c.Env = slices.Concat(bedrock, awsRole("BEDROCK", c.write("../identity", ciIdentity)))
 	c.Env = append(c.Env, "AWS_BEARER_TOKEN_BEDROCK="+cloudKey, "COPY="+cloudKey)
 	assert.Contains(t, withStatus(c.sh("true", "--env=COPY").ends(record.Refused).verification(), verify.Fail), "secrets.withheld")
 	c.Env = append(c.Env, "AWS_BEARER_TOKEN_BEDROCK=")

@@ -150,7 +150,9 @@ func (s *soak) requireNothingLeft() {
 	assert.NotContains(s.t, s.read("/proc/self/mountinfo"), s.base())
 	left := func(pattern string) []string { paths, _ := filepath.Glob(pattern); return paths }
 	assert.Empty(s.t, left(s.Dir+"/"+evidence.NoncePrefix+"*"))
-	assert.Empty(s.t, left(s.Home+"/.local/state/sandboxrun/*/*"))
+	// The notes by which `runs list` knows of a run are records, which `runs prune` removes.
+	isNote := func(path string) bool { return filepath.Base(filepath.Dir(path)) == "started" }
+	assert.Empty(s.t, slices.DeleteFunc(left(s.Home+"/.local/state/sandboxrun/*/*"), isNote))
 
 	if s.Engine == "oci" {
 		bundles := strings.Fields(s.read(s.bundles))

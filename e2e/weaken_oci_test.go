@@ -121,7 +121,9 @@ func requireRowsFor(t *testing.T, runtime string, rows []bundleRow, wanted func(
 func TestWeakenedBundleIsRefused(t *testing.T) {
 	t.Parallel()
 	runtime := runtimePath(t)
-	requireRowsFor(t, runtime, bundleRows(), func(string) bool { return true })
+	requireRowsFor(t, runtime, bundleRows(), func(id string) bool {
+		return id != "rules.spelling" // No bundle can weaken it: spelling_test.go does, on each engine.
+	})
 	runBundleMatrix(t, runtime, bundleRows())
 }
 

@@ -78,7 +78,7 @@ func (v *Verified) activate(ctx context.Context, engine Engine) ([]string, error
 	if err := empty.open(ctx, engine); err != nil {
 		return nil, err
 	}
-	defer empty.close() //nolint:errcheck // The next start sweeps what is left.
+	defer empty.close() // The next start sweeps what is left.
 
 	const shell = `if command -v bash >/dev/null; then exec bash --norc -c "$0" bash "$@"; fi; eval "$0"`
 	stdout := text.NewHead(maxActivated)

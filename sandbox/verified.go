@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"net"
+	"slices"
 	"sync"
 	"time"
 
@@ -139,7 +140,7 @@ func (v *Verified) close() (Outcome, error) {
 	outcome.Commits = done.Commits
 	outcome.Branch = done.Branch
 	outcome.Violations = done.Violations
-	outcome.Warnings = append(done.Warnings, v.root.warnings(done.Changed)...)
+	outcome.Warnings = slices.Concat(done.Warnings, v.root.warnings(done.Changed))
 	if errors.Is(removeErr, ErrViolation) {
 		outcome.Violations = append(outcome.Violations, removeErr.Error())
 		return outcome, err

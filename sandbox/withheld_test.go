@@ -76,7 +76,7 @@ func TestTheReportNamesWhatIsWithheldAndOpened(t *testing.T) {
 	options := withToken(t, "setup: {run: x, http: [{host: c.test, methods: [post], paths: [/a]}]}")
 	box, err := sandbox.Start(t.Context(), &walltest.Engine{}, options)
 	require.NoError(t, err)
-	defer box.Close() //nolint:errcheck // It has nothing to save.
+	defer box.Close()
 	assert.Equal(t, []verify.Host{
 		{Host: "b.test"},
 		{Host: "a.test", Methods: []string{"GET", "HEAD"}, Secret: "TOKEN"},

@@ -143,7 +143,7 @@ func TestNoSpellingGetsARequestPastTheRules(t *testing.T) {
 
 func TestASecretGoesToOneHeaderOfOneHost(t *testing.T) {
 	r := newReadRig(t, true, func(w http.ResponseWriter, req *http.Request) {
-		http.Redirect(w, req, "https://other.example.com/", 302)
+		http.Redirect(w, req, "https://other.example.com/", http.StatusFound)
 	},
 		httprule.Entry{Host: "example.com", Paths: []string{"/in"}, Secret: "TOKEN"},
 		httprule.Entry{Host: "example.com", Paths: []string{"/key"}, Secret: "TOKEN", Header: "x-api-key"},

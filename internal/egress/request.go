@@ -227,7 +227,7 @@ func (r *reader) explain(a *answer, req *http.Request, err error) error {
 	err = r.to.dialError(err)
 	if _, denied := errors.AsType[*Denial](err); !denied {
 		if req.Context().Err() != nil {
-			return nil // the client has gone
+			return nil //nolint:nilerr // The client has gone.
 		}
 		status = http.StatusBadGateway
 		if fix := hostnet.Fix(err); fix != "" {

@@ -16,7 +16,7 @@ import (
 	"testing/synctest"
 	"time"
 
-	"github.com/aws/aws-sdk-go-v2/aws/protocol/eventstream"
+	"github.com/aws/smithy-go/eventstream"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 )
@@ -214,8 +214,8 @@ func TestACredentialIsRenewedBeforeItsEnd(t *testing.T) {
 		upstream := upstreamAt(t, "http://api.test", &Endpoint{API: Messages{}, Login: tokens.login}, nil)
 		var told []string
 		require.NoError(t, upstream.Connect(t.Context(), func(secrets ...string) { told = append(told, secrets...) }))
-		after := func(minutes time.Duration) string {
-			time.Sleep(minutes * time.Minute)
+		after := func(minutes int) string {
+			time.Sleep(time.Duration(minutes) * time.Minute)
 			credential, err := upstream.current(t.Context(), nil)
 			if err != nil {
 				return err.Error()

@@ -124,9 +124,12 @@ func (c *Cache) build(ctx context.Context, shelf snapshot.Shelf, s *survey, o Op
 		waited = true
 		c.Progress("waiting for another run that is doing the same set-up")
 	})
-	defer lock.Close()
-	if err != nil || waited || c.take(ctx, shelf, s) {
+	if err != nil {
 		return err
+	}
+	defer lock.Close()
+	if waited || c.take(ctx, shelf, s) {
+		return nil
 	}
 	base, err := s.makeBase(ctx, o.Policy, true)
 	if err != nil {

@@ -67,7 +67,7 @@ func (t tree) search(pattern string, wanted func(name string) bool) (found bool)
 			found = true
 			return fs.SkipAll
 		}
-		return nil
+		return nil //nolint:nilerr // What cannot be read holds no match.
 	})
 	return found
 }
