@@ -9,6 +9,7 @@ import (
 	"errors"
 	"fmt"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/sandboxrun/sandboxrun/internal/record"
@@ -114,9 +115,11 @@ func (j *Job) start(ctx context.Context) (err error) {
 	options := &j.config.Options
 	options.RunDir = j.Dir.Path
 	options.Internal.Audit = j.Dir.Audit
-	if err := storePolicy(j.Dir, options.Policy, j.config.redactor); err != nil {
-		return err
-	}
+	// Writing a record waits for the disk, which the start need not.
+	asked := options.Policy
+	stored := sync.OnceValue(func() error { return storePolicy(j.Dir, asked, j.config.redactor) })
+	go stored()    //nolint:errcheck // The call after the start reports it.
+	defer stored() //nolint:errcheck // A refusal comes first.
 	if j.config.Equip != nil {
 		if err := j.config.Equip(ctx, options); err != nil {
 			return err
@@ -128,7 +131,7 @@ func (j *Job) start(ctx context.Context) (err error) {
 	for _, p := range j.Sandbox.Packages() {
 		j.Result.Packages = append(j.Result.Packages, record.Package(p))
 	}
-	err = WriteVerification(j.Dir, j.Sandbox.Report())
+	err = errors.Join(stored(), WriteVerification(j.Dir, j.Sandbox.Report()))
 	if err == nil && j.config.KeepStart {
 		err = j.keepStart(ctx)
 	}

@@ -11,6 +11,7 @@ import (
 	"path/filepath"
 	"regexp"
 	"slices"
+	"sync"
 
 	"github.com/sandboxrun/sandboxrun/internal/rules/pathrule"
 	"github.com/sandboxrun/sandboxrun/internal/workspace/repo"
@@ -70,8 +71,10 @@ func (e *ending) repairGit(ctx context.Context) error {
 }
 
 // stoppedAtMount matches the line of the trace for a file that git could not replace because a rule holds it.
-var stoppedAtMount = regexp.MustCompile(
-	`^\S+ \S+ +error ((unable to (unlink|create)|cannot create).{1,300}(Read-only file system|esource busy))$`)
+var stoppedAtMount = sync.OnceValue(func() *regexp.Regexp {
+	return regexp.MustCompile(
+		`^\S+ \S+ +error ((unable to (unlink|create)|cannot create).{1,300}(Read-only file system|esource busy))$`)
+})
 
 // warnOfStoppedGit says if git met a protected file. It goes on with the other files, and only then gives up.
 func (e *ending) warnOfStoppedGit() {
@@ -92,7 +95,7 @@ func (e *ending) warnOfStoppedGit() {
 	lines := bufio.NewScanner(io.LimitReader(trace, maxTrace))
 	lines.Buffer(nil, 16<<20)
 	for lines.Scan() {
-		if match := stoppedAtMount.FindSubmatch(lines.Bytes()); match != nil {
+		if match := stoppedAtMount().FindSubmatch(lines.Bytes()); match != nil {
 			e.warn("git in the sandbox met a protected file (%s), and may have left its command half done. "+
 				"Check these files, which the run changed: %s", match[1], repo.List(e.Changed))
 			return
