@@ -1,7 +1,7 @@
 version: "2"
 
 run:
-  timeout: 10m
+  timeout: 20m
   build-tags: [dist, integration, recipes, slow]
 
 linters:
