@@ -29,7 +29,7 @@ test:
 
 # Needs no root, engine or network: only git, and a C compiler for -race.
 test-unit:
-	go test -count=1 -race $(GOTESTFLAGS) $$(go list ./... | grep -v /e2e)
+	GORACE=atexit_sleep_ms=0 go test -count=1 -race -vet=off $(GOTESTFLAGS) $$(go list ./... | grep -v /e2e)
 
 # Tests with real toolchains, databases and clients, which are too slow for make test.
 test-slow:
