@@ -19,7 +19,7 @@ var layers = []string{
 	"rules policy seccomp",
 	"wall guest verify",
 	"record workspace egress gateway images",
-	"sandbox",
+	"sandbox cluster",
 	"hooks claude",
 	"run",
 	"batch advise demo .",
@@ -63,7 +63,8 @@ func TestImportsRunOneWay(t *testing.T) {
 		}
 	}
 	assert.ElementsMatch(t, public, []string{
-		"", "/cmd/sandboxrun", "/e2e", "/images", "/policy", "/sandbox", "/sandbox/docker", "/sandbox/oci", "/seccomp", "/verify",
+		"", "/cmd/sandboxrun", "/e2e", "/images", "/policy", "/sandbox", "/sandbox/docker", "/sandbox/kubernetes", "/sandbox/oci",
+		"/seccomp", "/verify",
 	})
 }
 

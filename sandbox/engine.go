@@ -13,8 +13,8 @@ import (
 // These types mirror those of internal/wall/engine.go, which has an engine's whole contract. They are no aliases,
 // since an alias of an internal type hides its fields from go doc, and apidiff takes it for a break.
 
-// Engine makes containers: pass one of package docker or oci to [Start]. You can
-// wrap one of those, but not write your own, since the probes rest on types that
+// Engine makes containers: pass one of package docker, oci or kubernetes to [Start].
+// You can wrap one of those, but not write your own, since the probes rest on types that
 // are internal.
 type Engine interface {
 	// Host describes the engine's machine, or says why it cannot be used.
@@ -52,7 +52,9 @@ type Spec struct {
 	// Copy says that the workdir is a copy, which may be sent to another machine.
 	Copy bool
 	// Run is the name of the run's directory. It only labels the container.
-	Run      string
+	Run string
+	// Sharing is for an engine that keeps what sandboxes have in common in a registry.
+	Sharing  layer.Sharing
 	Progress func(string)
 }
 

@@ -118,4 +118,6 @@ var (
 	ErrOutOfMemory = wall.ErrOutOfMemory
 	ErrViolation   = wall.ErrViolation
 	ErrLost        = wall.ErrLost
+	// ErrDisrupted is an eviction, a lost node or a dropped stream. It can also come from [Start] or [Verified.Close].
+	ErrDisrupted = wall.ErrDisrupted
 )

@@ -5,8 +5,10 @@ import (
 	"os"
 	"path"
 	"path/filepath"
+	"slices"
 
 	"github.com/sandboxrun/sandboxrun/internal/egress"
+	"github.com/sandboxrun/sandboxrun/internal/record/redact"
 	"github.com/sandboxrun/sandboxrun/internal/text/yamlfile"
 	"github.com/sandboxrun/sandboxrun/internal/wall/evidence"
 	"github.com/sandboxrun/sandboxrun/internal/workspace"
@@ -41,6 +43,12 @@ func (v *Verified) withheld() (w evidence.Withheld, err error) {
 		w.Given, err = v.given()
 	}
 	return w, err
+}
+
+// secretValues returns every secret that we know of, whether the sandbox gets it or not.
+func (v *Verified) secretValues() []string {
+	values := slices.Concat(redact.Secrets(v.options.Policy, os.Getenv), v.options.Internal.Secrets)
+	return slices.Compact(slices.Sorted(slices.Values(values)))
 }
 
 // given returns the content of all that we put into the sandbox, by a name for it.

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/sandboxrun/sandboxrun/internal/disk"
+	"github.com/sandboxrun/sandboxrun/internal/disk/layer"
 	"github.com/sandboxrun/sandboxrun/internal/wall"
 	"github.com/sandboxrun/sandboxrun/internal/wall/canary"
 	"github.com/sandboxrun/sandboxrun/internal/workspace"
@@ -22,7 +23,7 @@ func (v *Verified) prepareWorkdir(ctx context.Context, engine Engine) (_ wall.Wo
 	v.workspace, err = workspace.Prepare(ctx, workspace.Options{
 		Dir: o.Workdir, RunDir: o.RunDir, Policy: o.Policy, Base: o.Internal.Base, Seed: o.Internal.Seed,
 		Protect: o.Internal.Protect, Hide: o.Internal.Hide, ImageFiles: v.root.own.Files,
-		Cache: o.Internal.Cache, Overlay: o.Internal.Overlay,
+		Cache: o.Internal.Cache, Overlay: o.Internal.Overlay, Ships: o.Internal.Ships,
 		Sweep: func() error { return engine.Sweep(ctx) },
 	})
 	if err != nil {
@@ -75,7 +76,7 @@ func (v *Verified) makeRunDir() (err error) {
 	return os.MkdirAll(dir, 0o755)
 }
 
-// named gives each container the run's name, which is known once its directory has been made.
+// named gives each container what is known once the workdir is prepared: the run's name, and what it shares.
 type named struct {
 	Engine
 	sandbox *Verified
@@ -83,6 +84,7 @@ type named struct {
 
 func (e named) Start(ctx context.Context, spec *Spec) (Container, error) {
 	spec.Run = filepath.Base(disk.RealPath(e.sandbox.options.RunDir))
+	spec.Sharing = layer.Sharing{Dirs: e.sandbox.workspace.Common, Secrets: e.sandbox.secretValues()}
 	return e.Engine.Start(ctx, spec)
 }
 

@@ -67,11 +67,7 @@ var gVisorCheck = check{
 }
 
 func gVisorCatalogue(checks []check) []check {
-	for i, c := range checks {
-		if judge := gVisorJudges[c.id]; judge != nil {
-			checks[i].judge = judge
-		}
-	}
+	checks = rejudge(checks, gVisorJudges)
 	return slices.Insert(checks, slices.IndexFunc(checks, func(c check) bool { return c.id == "kernel.engine" }), gVisorCheck)
 }
 

@@ -57,6 +57,16 @@ func catalogue() []check {
 		identityChecks, kernelChecks, limitChecks, secretChecks, settingChecks)
 }
 
+// rejudge gives checks other judges, by id.
+func rejudge(checks []check, judges map[string]func(*scene) finding) []check {
+	for i, c := range checks {
+		if judge := judges[c.id]; judge != nil {
+			checks[i].judge = judge
+		}
+	}
+	return checks
+}
+
 // Judge runs every probe of the catalogue on the evidence, and then one for
 // each of the plan's rules. Only sandboxrun itself can gather evidence.
 func Judge(e *evidence.Evidence) []Probe {
@@ -68,6 +78,9 @@ func Judge(e *evidence.Evidence) []Probe {
 	if e.Seen.Sentry != nil {
 		s = gVisorScene(e)
 		checks = gVisorCatalogue(checks)
+	}
+	if e.Plan.Pod {
+		checks = podCatalogue(checks)
 	}
 	if len(e.Plan.Withheld.Secrets) > 0 {
 		checks = append(checks, withheldCheck)

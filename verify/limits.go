@@ -130,18 +130,24 @@ func (s *scene) judgeSwap() finding {
 	return inconclusive("the sandbox does not show a swap limit")
 }
 
+func (s *scene) hardLimit(name string) (limit string, read bool) {
+	_, rest, _ := strings.Cut(s.Seen.Files[limitsFile], name)
+	if softAndHard := strings.Fields(rest); len(softAndHard) >= 2 {
+		return softAndHard[1], true
+	}
+	return "", false
+}
+
 func (s *scene) judgePriority() finding {
 	unexpected := slices.Clone(s.cgroup.Privileges)
-	limits := s.Seen.Files["/proc/self/limits"]
 	// The limit stops core files. The kernel ignores it where core_pattern pipes dumps to a handler.
 	for _, name := range []string{"Max core file size", "Max nice priority", "Max realtime priority"} {
-		_, rest, _ := strings.Cut(limits, name)
-		softAndHard := strings.Fields(rest)
-		if len(softAndHard) < 2 {
-			return unread("/proc/self/limits")
+		hard, read := s.hardLimit(name)
+		if !read {
+			return unread(limitsFile)
 		}
-		if softAndHard[1] != "0" {
-			unexpected = append(unexpected, name+" "+softAndHard[1])
+		if hard != "0" {
+			unexpected = append(unexpected, name+" "+hard)
 		}
 	}
 	for _, file := range []string{"/proc/self/oom_score_adj", "/proc/1/oom_score_adj"} {

@@ -21,6 +21,7 @@ type scene struct {
 const (
 	statusFile = "/proc/self/status"
 	mountsFile = "/proc/self/mountinfo"
+	limitsFile = "/proc/self/limits"
 )
 
 func newScene(e *evidence.Evidence) *scene {

@@ -7,7 +7,11 @@ import (
 	"strings"
 
 	"github.com/sandboxrun/sandboxrun/internal/record"
+	"github.com/sandboxrun/sandboxrun/internal/run"
 )
+
+// maxRepeats is how often a task or a set-up is made again because a cluster lost its sandbox.
+const maxRepeats = 3
 
 // stopsBatch reports whether the other tasks are likely to end as this run did.
 func stopsBatch(r *record.Result) bool {
@@ -63,7 +67,7 @@ func (h history) row(t *Task) record.Task {
 	row.Reason = a.result.Reason
 	row.FilesChanged = len(a.result.ChangedFiles)
 	switch {
-	case row.Status == record.Interrupted:
+	case row.Status == record.Interrupted && !run.Disrupted(a.result):
 		row.Reason = "the batch stopped during this attempt" // not always by a signal
 	case row.Status == record.Timeout && a.result.APIUnavailable:
 		row.Reason = "its time went in waiting for the API's rate limit"

@@ -47,6 +47,10 @@ func (s *Sandboxes) setUp(ctx context.Context, workdir string) snapshot {
 	config.Options.Workdir = workdir
 
 	base, j := run.SetUpOnce(ctx, config, s.out)
+	for lost := 0; run.Disrupted(j.Result) && lost < maxRepeats; lost++ {
+		config.Options.Progress("warning: " + j.Result.Reason + "; repeating the set-up")
+		base, j = run.SetUpOnce(ctx, config, s.out)
+	}
 	r := j.Result
 	if base != nil {
 		return snapshot{base: base, cached: r.Setup.Cached}
@@ -58,8 +62,8 @@ func (s *Sandboxes) setUp(ctx context.Context, workdir string) snapshot {
 		Status: record.SetupFailed, Reason: r.Reason,
 		Hints: append(r.Hints, "the set-up's own records are in "+config.Out),
 	}
-	if r.Status == record.Refused {
-		failure.Status = record.Refused
+	if r.Status == record.Refused || run.Disrupted(r) {
+		failure.Status = r.Status
 	}
 	return snapshot{failure: failure}
 }

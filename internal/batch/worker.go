@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/sandboxrun/sandboxrun/internal/record"
+	"github.com/sandboxrun/sandboxrun/internal/run"
 	"github.com/sandboxrun/sandboxrun/internal/workspace"
 )
 
@@ -31,7 +32,7 @@ func (w *worker) do(ctx context.Context, e *entry) {
 	if h.finished(e.Task) { // and so a failure that is to be retried
 		h.judged = nil
 	}
-	for start := time.Now(); ; {
+	for start, lost := time.Now(), 0; ; {
 		a, err := w.attempt(ctx, e, digest, h)
 		if a != nil {
 			h.latest = a
@@ -55,6 +56,11 @@ func (w *worker) do(ctx context.Context, e *entry) {
 		case stopsBatch(a.result):
 			w.abort(row.Status, fmt.Sprintf("%s ended as %s: %s", e.ID, row.Status, row.Reason))
 		}
+		if err == nil && run.Disrupted(a.result) && lost < maxRepeats && w.mayStart(ctx) {
+			lost++
+			w.onEvent(Event{Kind: Note, Text: fmt.Sprintf("%s: repeating the attempt (%d of %d)", e.ID, lost, maxRepeats)})
+			continue
+		}
 		if ended || h.judged != a || !w.mayStart(ctx) {
 			return
 		}
@@ -77,7 +83,7 @@ func (w *worker) attempt(ctx context.Context, e *entry, digest digest, h history
 	defer w.update(func() { w.running = slices.DeleteFunc(w.running, func(r *Running) bool { return r == live }) })
 	w.onEvent(Event{Kind: Started, Task: record.Task{ID: e.ID, Attempts: a.Attempt}, Of: e.Attempts})
 
-	run := Attempt{
+	next := Attempt{
 		Policy: e.Policy(w.config.Policy), Workdir: e.Workdir, Prompt: prompt(e.Task, h.judged), Out: a.dir,
 		OnEvent: func(event record.Event) {
 			w.mu.Lock()
@@ -88,9 +94,9 @@ func (w *worker) attempt(ctx context.Context, e *entry, digest digest, h history
 		},
 	}
 	if a.Seed != "" {
-		run.Seed = h.judged.patch()
+		next.Seed = h.judged.patch()
 	}
-	result, err := w.runner.Run(ctx, run)
+	result, err := w.runner.Run(ctx, next)
 	if err != nil {
 		// A result with no patch, or of a run that failed for want of disk, must not end the task.
 		a.Before = (&attempt{stamp: a.stamp, result: result}).total()

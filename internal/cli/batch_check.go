@@ -8,6 +8,7 @@ import (
 	"slices"
 
 	"github.com/sandboxrun/sandboxrun/internal/batch"
+	"github.com/sandboxrun/sandboxrun/internal/run/engines"
 	"github.com/sandboxrun/sandboxrun/internal/run/lint"
 	"github.com/sandboxrun/sandboxrun/policy"
 	"github.com/sandboxrun/sandboxrun/sandbox"
@@ -60,6 +61,9 @@ func checkTasks(ctx context.Context, path string, tasks []batch.Task, c batch.Co
 	return errors.Join(errs...)
 }
 
+// clusterJobs is the default where the scheduler knows the room, and we do not.
+const clusterJobs = 16
+
 // chooseJobs returns --jobs or its default, and refuses a task that is too large for the machine.
 func chooseJobs(ctx context.Context, engine sandbox.Engine, path string, tasks []batch.Task, c batch.Config) (int, error) {
 	host, err := engine.Host(ctx)
@@ -67,6 +71,9 @@ func chooseJobs(ctx context.Context, engine sandbox.Engine, path string, tasks [
 		return 1, nil //nolint:nilerr // The first attempt is refused, and leaves the record of why.
 	}
 	room, err := batch.Measure(host, path, tasks, c.Policy)
+	if engines.Cluster(engine) != nil {
+		room.ByCPUs = clusterJobs
+	}
 	switch wanted := min(cmp.Or(c.Jobs, room.ByCPUs), len(tasks)); {
 	case err != nil || wanted <= room.ByMemory:
 	case c.Jobs == 0:

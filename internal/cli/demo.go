@@ -12,6 +12,7 @@ import (
 	"github.com/sandboxrun/sandboxrun/internal/record"
 	"github.com/sandboxrun/sandboxrun/internal/run"
 	"github.com/sandboxrun/sandboxrun/internal/run/agent"
+	"github.com/sandboxrun/sandboxrun/internal/run/engines"
 	"github.com/sandboxrun/sandboxrun/internal/run/lint"
 	"github.com/sandboxrun/sandboxrun/policy"
 )
@@ -32,7 +33,7 @@ in the state directory, and stays there.`,
 	}
 	// The demo brings its own workdir and policy, and takes only the flags that say where it runs.
 	flags := addSandboxFlags(&cobra.Command{})
-	for _, name := range []string{"engine", "runtime", "image", "agent-binary", "copy", "out"} {
+	for _, name := range append([]string{"engine", "runtime", "image", "agent-binary", "copy", "out"}, engines.ClusterFlags...) {
 		cmd.Flags().AddFlag(flags.set.Lookup(name))
 	}
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {

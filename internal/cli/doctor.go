@@ -27,10 +27,10 @@ is started and probed, which builds the default image the first time.
 The exit code is 1 if no sandbox can start. A warning does not change it.`,
 		Args: cobra.NoArgs,
 	}
-	options := doctor.Options{Progress: say}
-	cmd.Flags().StringVar(&options.Engine, "engine", "", "check only `docker|oci`")
-	cmd.Flags().StringVar(&options.Runtime, "runtime", "", "runc, crun or runsc, by `NAME|PATH`")
-	cmd.Flags().StringVar(&options.Image, "image", "", "the `REF` of the image to start")
+	flags := newSandboxFlags(cmd)
+	flags.addEngine("check only `docker|oci|kubernetes`")
+	flags.add("image", "string", "the `REF` of the image to start")
+	options := doctor.Options{Flag: flags.given.Last, Progress: say}
 	asJSON := cmd.Flags().Bool("json", false, "print the findings as JSON")
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		ctx := run.OnSignals(cmd.Context())
@@ -59,11 +59,11 @@ func printDiagnosis(findings []doctor.Finding, asJSON bool) error {
 			Findings []doctor.Finding `json:"findings"`
 		}{1, findings})
 	}
-	indent := strings.Repeat(" ", 8+1+16+1) // as wide as the first two columns
+	indent := strings.Repeat(" ", 8+1+17+1) // as wide as the first two columns
 	var message strings.Builder
 	for _, f := range findings {
 		detail := strings.ReplaceAll(text.Block(f.Detail), "\n", "\n"+indent)
-		fmt.Fprintf(&message, "%-8s %-16s %s\n", f.Status, f.Check, detail)
+		fmt.Fprintf(&message, "%-8s %-17s %s\n", f.Status, f.Check, detail)
 	}
 	_, err := os.Stdout.WriteString(message.String())
 	return err

@@ -42,8 +42,7 @@ func (f *sandboxFlags) addShared() {
 	f.add("no-cache", "bool", "run the set-up even if it has a snapshot, and replace that").NoOptDefVal = "true"
 	f.set.StringVar(&f.out, "out", "", "the run's `DIR` (default: a new one in the state directory)")
 	f.add("sign-key", "string", "sign the records with the PEM private key in `FILE`")
-	f.add("engine", "string", "`docker|oci` (default: docker if a daemon answers)")
-	f.add("runtime", "string", "runc, crun or runsc, by `NAME|PATH`")
+	f.addEngine("the engine's `NAME`: docker (the default if a daemon answers), oci or kubernetes")
 	f.add("image", "string", "the image's `REF`, or rootfs:, dockerfile: or devcontainer: and a path")
 	f.add("package", "stringArray", "add a package of conda-forge, as `NAME[=VERSION]`")
 	f.add("deny", "stringArray", "add a deny `RULE`, such as 'Edit(tests/**)'")
@@ -59,6 +58,15 @@ func (f *sandboxFlags) addShared() {
 	f.add("max-budget-usd", "float64", "stop the agent when it has spent `USD`")
 	f.add("gate", "string", "the `COMMAND` that must pass for the run to succeed")
 	f.add("agent-binary", "string", "use the CLI at `PATH` instead of the pinned one")
+}
+
+func (f *sandboxFlags) addEngine(usage string) {
+	f.add("engine", "string", usage)
+	f.add("runtime", "string", "runc, crun or runsc, by `NAME|PATH`")
+	f.add("kube-context", "string", "the `NAME` of the kubeconfig's context")
+	f.add("namespace", "string", "the `NAME` of the pods' namespace (default: the context's)")
+	f.add("pod-template", "string", "a `FILE` with the pods' placement, labels, pull secrets and runtime class")
+	f.add("registry", "string", "the private `REPO` for the pods' images (default: $SANDBOXRUN_REGISTRY)")
 }
 
 func (f *sandboxFlags) add(name, kind, usage string) *pflag.Flag {

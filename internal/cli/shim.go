@@ -116,7 +116,7 @@ func anchored(flag, value string) (string, error) {
 	case flag == "image" && hasKind && slices.Contains([]string{"rootfs", "dockerfile", "devcontainer"}, kind):
 		path, err := filepath.Abs(path)
 		return kind + ":" + path, err
-	case slices.Contains([]string{"policy", "floor", "sign-key", "workdir", "out", "agent-binary"}, flag),
+	case slices.Contains([]string{"policy", "floor", "sign-key", "workdir", "out", "agent-binary", "pod-template"}, flag),
 		flag == "runtime" && strings.Contains(value, "/"):
 		return filepath.Abs(value)
 	}

@@ -115,6 +115,7 @@ const giveOne = "give it once"
 var repeats = []repeat{
 	{"policy", differs, "policies are not merged, so put all rules in one file"},
 	{"sign-key", differs, giveOne},
+	{"pod-template", differs, "templates are not merged, so put all of it in one file"},
 	{"gate", differs, "join the commands with &&"},
 	{"mode", rises(modeRank), giveOne},
 	{"max-turns", rises(Positive[int]), giveOne},

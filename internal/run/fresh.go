@@ -38,6 +38,7 @@ func (j *Job) RunFresh(ctx context.Context, command sandbox.Command) (code int, 
 func (j *Job) runApart(ctx context.Context, config Config, command sandbox.Command) (code int, err error) {
 	fresh := &Job{config: config, Dir: j.Dir, Result: &record.Result{}, apart: true}
 	if err := fresh.startSandbox(ctx); err != nil {
+		j.noteDisruption(err)
 		return 0, err
 	}
 	fresh.conclude(ctx, fresh.work(ctx, func(ctx context.Context, _ *Job) error {
@@ -50,6 +51,7 @@ func (j *Job) runApart(ctx context.Context, config Config, command sandbox.Comma
 			return err
 		})
 	}))
+	j.noteDisruption(fresh.disruption)
 	for _, warning := range slices.Concat(fresh.Result.Warnings, fresh.Result.Hints) {
 		j.Dir.Audit(record.Event{Kind: record.KindNote, Text: "in the fresh gate's sandbox: " + warning})
 	}

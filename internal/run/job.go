@@ -53,6 +53,8 @@ type Job struct {
 	origin *workspace.Base
 	// apart says that the job is only the set-up or the fresh gate of another, whose directory it shares.
 	apart bool
+	// disruption is set if a cluster lost the job's sandbox, or that of its set-up or fresh gate.
+	disruption error
 	// workBegan is when the set-up was over.
 	workBegan time.Time
 }
@@ -160,6 +162,10 @@ func (j *Job) refuse(ctx context.Context, err error) {
 		j.end(record.Interrupted, "interrupted before anything started")
 		return
 	}
+	if j.noteDisruption(err); j.disruption != nil {
+		j.end(record.Interrupted, j.disruption.Error())
+		return
+	}
 	if j.endInSetup(err) {
 		return
 	}
@@ -205,6 +211,9 @@ func (j *Job) conclude(ctx context.Context, workErr error) {
 	stopped := context.Cause(j.Sandbox.Context())
 	interrupted := context.Cause(ctx)
 	outcome, closeErr := j.Sandbox.Close()
+	if j.noteDisruption(closeErr) {
+		closeErr = nil
+	}
 	r.ChangedFiles = outcome.Changed
 	r.Commits = outcome.Commits
 	r.Branch = j.Dir.Redact(outcome.Branch)
@@ -235,6 +244,8 @@ func (j *Job) conclude(ctx context.Context, workErr error) {
 		j.end(record.Interrupted, "stopped by a signal; nothing was undone")
 	case interrupted != nil:
 		j.end(record.Interrupted, "called off by the batch or the program that started it; nothing was undone")
+	case j.disruption != nil:
+		j.end(record.Interrupted, j.disruption.Error())
 	case errors.Is(stopped, sandbox.ErrTimeout):
 		j.end(record.Timeout, stopped.Error())
 	case errors.Is(stopped, sandbox.ErrOutOfMemory):
@@ -248,6 +259,20 @@ func (j *Job) conclude(ctx context.Context, workErr error) {
 	}
 	j.hintAtDroppedVariables()
 	j.fault(closeErr)
+}
+
+// noteDisruption reports whether err is one. Whatever else the work made of it is then no verdict.
+func (j *Job) noteDisruption(err error) bool {
+	if !errors.Is(err, sandbox.ErrDisrupted) {
+		return false
+	}
+	j.disruption = err
+	return true
+}
+
+// Disrupted reports whether a run ended because a cluster lost its sandbox, so that another try may go well.
+func Disrupted(r *record.Result) bool {
+	return r.Status == record.Interrupted && strings.Contains(r.Reason, sandbox.ErrDisrupted.Error())
 }
 
 func (j *Job) memoryLimit() string {

@@ -80,6 +80,9 @@ func Prepare(ctx context.Context, r Request) (Config, error) {
 	if err != nil {
 		return Config{}, err
 	}
+	if err := c.chooseEngine(r.Flags, p); err != nil {
+		return Config{}, err
+	}
 	if err := Override(r.Flags, "no-cache", &c.NoCache, strconv.ParseBool); err != nil {
 		return Config{}, err
 	}
@@ -96,11 +99,6 @@ func Prepare(ctx context.Context, r Request) (Config, error) {
 	}
 	if c.Options.Policy, err = r.putOnFloors(p, warn); err != nil {
 		return Config{}, err
-	}
-	if c.Engine == nil {
-		if c.Engine, err = engines.Choose(r.Flags.Last("engine"), r.Flags.Last("runtime")); err != nil {
-			return Config{}, err
-		}
 	}
 	if err := c.loadSignKey(r.Flags); err != nil {
 		return Config{}, fmt.Errorf("--sign-key: %w", err)
@@ -149,6 +147,23 @@ func (r Request) mergePolicy(warn func(string)) (p *policy.Policy, err error) {
 	return p, r.Flags.apply(p)
 }
 
+// chooseEngine also sets what a cluster implies.
+func (c *Config) chooseEngine(flags Flags, p *policy.Policy) (err error) {
+	if c.Engine == nil {
+		c.Engine, err = engines.Choose(flags.Last("engine"), flags.Last)
+	}
+	if err != nil || engines.Cluster(c.Engine) == nil {
+		return err
+	}
+	if len(flags["copy"]) > 0 && !p.Workdir.Copy {
+		return &policy.Error{Message: "a pod can only work on a copy", Fix: "leave out --copy=false"}
+	}
+	p.Workdir.Copy = true
+	c.Options.Internal.Ships = true
+	c.Options.Internal.Hide = engines.Credentials()
+	return nil
+}
+
 func (r Request) putOnFloors(p *policy.Policy, warn func(string)) (*policy.Policy, error) {
 	if r.Rehearsal {
 		return p, nil
@@ -187,7 +202,7 @@ func (c *Config) loadSignKey(flags Flags) error {
 	if root, ok := strings.CutPrefix(c.Options.Policy.Image, "rootfs:"); ok && workspace.Holds(root, file) {
 		return fmt.Errorf("%s lies in the image, which the sandbox can read: move it", file)
 	}
-	c.Options.Internal.Hide = []string{file}
+	c.Options.Internal.Hide = append(c.Options.Internal.Hide, file)
 	return nil
 }
 

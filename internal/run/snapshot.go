@@ -184,10 +184,12 @@ func (j *Job) setUpApart(ctx context.Context, base *workspace.Base) (image strin
 		options.Internal.Seed = ""
 		apart.config.makeBase = nil
 		if err := apart.startSandbox(ctx); err != nil {
+			j.noteDisruption(err)
 			return err
 		}
 		image = apart.image()
 		apart.conclude(ctx, apart.work(ctx, saveHome))
+		j.noteDisruption(apart.disruption)
 		r := apart.Result
 		j.Result.Warnings = append(j.Result.Warnings, r.Warnings...)
 		j.Result.Hints = append(j.Result.Hints, r.Hints...)

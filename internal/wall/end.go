@@ -56,7 +56,7 @@ func (b *box) whyLost() error {
 		return cause
 	}
 	exit := b.exit()
-	if err := b.container.Close(); errors.Is(err, ErrViolation) {
+	if err := b.container.Close(); explainsEnd(err) {
 		return err
 	}
 	// An engine also reports an earlier kill of any other process. The guest's own gives 137.
@@ -102,6 +102,17 @@ func describe(exit Exit) string {
 	return strings.TrimSpace(fmt.Sprintf("the guest exited with code %d %s", exit.Code, exit.Stderr))
 }
 
+// giveUp undoes a start that was refused. Where no probe got to say why, a disruption is the better reason.
+func (b *box) giveUp(refusal error) error {
+	if err := b.close(); errors.Is(err, ErrDisrupted) && b.report.Load() == nil {
+		return Refuse(b.identity, "kernel.engine", "the sandbox lasts until it is proved", err)
+	}
+	return refusal
+}
+
+// explainsEnd reports whether an error of a container's Close says why it ended.
+func explainsEnd(err error) bool { return errors.Is(err, ErrViolation) || errors.Is(err, ErrDisrupted) }
+
 // close undoes a start, however far it got.
 func (b *box) close() (err error) {
 	b.stop(errClosed)
@@ -113,7 +124,7 @@ func (b *box) close() (err error) {
 	}
 	b.removeCanaries()
 	b.background.Wait()
-	if err == nil || errors.Is(err, ErrViolation) {
+	if err == nil || explainsEnd(err) {
 		return err
 	}
 	if _, unknown := b.wait(); unknown != nil {

@@ -72,7 +72,8 @@ type Bind struct {
 type Container interface {
 	// Close kills and removes the container, and ends any Read or Write in
 	// progress. Every call returns only when that is done, with the same result.
-	// After an error that does not wrap [ErrViolation], the container may still run.
+	// After an error that does not wrap [ErrViolation], the container may still run:
+	// after [ErrDisrupted], only where it has none of our files.
 	io.ReadWriteCloser
 	// Inspect gives the view from outside.
 	Inspect(ctx context.Context) (evidence.Facts, error)

@@ -62,6 +62,9 @@ func (b *box) notes() []string {
 	if b.onGVisor() {
 		notes = append(notes, evidence.GVisorNote)
 	}
+	if b.plan.Pod {
+		notes = append(notes, evidence.PodNote)
+	}
 	return notes
 }
 
@@ -77,6 +80,9 @@ func (b *box) gather(ctx context.Context) (_ *evidence.Evidence, err error) {
 		}
 		if b.facts.Shipped {
 			b.plan.Shares &^= evidence.Files
+		}
+		if b.plan.Pod {
+			b.plan.UID = b.facts.PodUID
 		}
 		if b.plan.Env, err = b.request.Env(b.facts.ImageEnv); err != nil {
 			return nil, err
@@ -153,7 +159,7 @@ func (b *box) probedPaths() []string {
 func (b *box) runProbe(ctx context.Context) (seen evidence.Observation, err error) {
 	input, err := json.Marshal(evidence.Request{
 		Canaries: b.plan.Canaries, Paths: b.probedPaths(), GVisor: b.onGVisor(), NameServer: b.hasNameServer,
-		Spellings: b.plan.Spellings,
+		Spellings: b.plan.Spellings, Pod: b.plan.Pod,
 	})
 	if err != nil {
 		return seen, err

@@ -11,6 +11,7 @@ import (
 	"github.com/sandboxrun/sandboxrun/internal"
 	"github.com/sandboxrun/sandboxrun/internal/guest"
 	"github.com/sandboxrun/sandboxrun/internal/wall/canary"
+	"github.com/sandboxrun/sandboxrun/internal/wall/evidence"
 	"github.com/sandboxrun/sandboxrun/internal/wall/wire"
 	"github.com/sandboxrun/sandboxrun/verify"
 )
@@ -28,8 +29,7 @@ func Start(ctx context.Context, engine Engine, request Request) (*Unproved, erro
 	}
 	b.ctx, b.stop = context.WithCancelCause(context.Background())
 	if err := b.start(ctx, engine); err != nil {
-		_ = b.close()
-		return nil, err
+		return nil, b.giveUp(err)
 	}
 	return &Unproved{b}, nil
 }
@@ -40,8 +40,7 @@ func (u *Unproved) Prove(ctx context.Context) (*Proved, error) {
 	b := u.box
 	u.box = nil
 	if err := b.prove(ctx); err != nil {
-		_ = b.close()
-		return nil, err
+		return nil, b.giveUp(err)
 	}
 	b.supervise()
 	return &Proved{box: b}, nil
@@ -87,6 +86,7 @@ func (b *box) start(ctx context.Context, engine Engine) error {
 func (b *box) reach(ctx context.Context, engine Engine, mapper *idMapper) (err error) {
 	b.host, err = engine.Host(ctx)
 	b.plan.Shares = b.host.shares()
+	b.plan.Pod = b.host.Engine == evidence.Kubernetes
 	b.identity.Engine = b.host.Engine
 	b.identity.EngineVersion = b.host.Version
 	b.identity.Runtime = b.host.Runtime

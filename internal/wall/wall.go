@@ -36,6 +36,8 @@ var (
 	ErrOutOfMemory = errors.New("the memory limit was reached")
 	ErrViolation   = errors.New("the policy was violated")
 	ErrLost        = errors.New("the sandbox ended unexpectedly")
+	// ErrDisrupted says nothing of the work, which is lost with the machine that it was shipped to.
+	ErrDisrupted = errors.New("the cluster lost the sandbox")
 )
 
 // Request says what container to make. Every function but Withheld and Held is required.

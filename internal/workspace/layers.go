@@ -145,9 +145,13 @@ func (w *Workspace) mountHome(owner tree.Owner) {
 		return
 	}
 	if dir, err := w.overlays.Mount(upper, w.setupHome); err == nil {
-		w.mounts = append(w.mounts, Mount{Source: dir, Target: evidence.Home, Kind: Private, Rule: "the HOME that the set-up left"})
-		w.homeMounted = true
+		w.bindHome(dir)
 	}
+}
+
+func (w *Workspace) bindHome(dir string) {
+	w.mounts = append(w.mounts, Mount{Source: dir, Target: evidence.Home, Kind: Private, Rule: "the HOME that the set-up left"})
+	w.homeMounted = true
 }
 
 func (w *Workspace) makeCopy(ctx context.Context, s *survey, mayMount bool) (err error) {

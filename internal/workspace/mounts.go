@@ -20,6 +20,8 @@ const (
 	maxMounts = 4000
 	// outside is where mounts that are not in the workdir go.
 	outside = "/.sandboxrun/mnt/"
+
+	objectsRule = "git's objects"
 )
 
 // A Mount is a bind mount that the sandbox needs on top of Root.
@@ -168,7 +170,7 @@ func (w *Workspace) view(r *repo.Repo) repo.View {
 		if i < 0 {
 			i = len(w.mounts)
 			target := fmt.Sprintf("%sobjects-%d", outside, i)
-			w.mounts = append(w.mounts, Mount{Source: objects, Target: target, Kind: ReadOnly, Rule: "git's objects"})
+			w.mounts = append(w.mounts, Mount{Source: objects, Target: target, Kind: ReadOnly, Rule: objectsRule})
 			if _, ok := guard.Within(w.Dir, r.Objects[n]); !ok {
 				w.notes = append(w.notes, fmt.Sprintf(
 					"Besides the workdir, the sandbox can read %s, which holds the objects of its repository.", r.Objects[n]))

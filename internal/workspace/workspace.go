@@ -21,6 +21,7 @@ import (
 	"strings"
 
 	"github.com/sandboxrun/sandboxrun/internal/disk"
+	"github.com/sandboxrun/sandboxrun/internal/disk/layer"
 	"github.com/sandboxrun/sandboxrun/internal/wall"
 	"github.com/sandboxrun/sandboxrun/internal/workspace/guard"
 	"github.com/sandboxrun/sandboxrun/internal/workspace/overlay"
@@ -59,6 +60,8 @@ type Options struct {
 	Cache *Cache
 	// Overlay says that the engine could bind what we mount.
 	Overlay bool
+	// Ships says that the engine takes a copy of every bind, and never gives HOME back.
+	Ships bool
 	// Seed is a patch that is applied to the copy first, and counts as this run's change.
 	Seed string
 	// Sweep, if set, ends what is left of killed runners' sandboxes, before their workdirs are checked.
@@ -71,6 +74,8 @@ type Workspace struct {
 	state
 	// Shipped says that the sandbox works on the engine's machine, so that Root changes only at its end.
 	Shipped bool
+	// Common lists where the files that other runs also get came from. It needs Options.Ships.
+	Common []layer.SharedDir
 
 	home *stateDir
 	plan *guard.Plan
@@ -168,6 +173,9 @@ func (w *Workspace) prepare(ctx context.Context, o Options) (err error) {
 	}
 	if err := w.makeMounts(ctx); err != nil {
 		return err
+	}
+	if o.Ships {
+		w.planShipping(s)
 	}
 	w.gate = w.gateBaseline(o.Policy)
 	if o.Base == nil {

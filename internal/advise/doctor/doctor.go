@@ -38,17 +38,22 @@ type Finding struct {
 
 // Options are the choices of the runs that the machine should be fit for.
 type Options struct {
-	Engine, Runtime, Image string
-	Progress               func(string)
+	// Flag gives the value of --image, or of a flag that chooses the engine.
+	Flag     func(name string) string
+	Progress func(string)
 }
 
 // Examine runs every check. The error is a mistake in the options.
 func Examine(ctx context.Context, o Options) ([]Finding, error) {
-	chosen, err := engines.Choose(o.Engine, o.Runtime)
+	chosen, err := engines.Choose(o.Flag("engine"), o.Flag)
 	if err != nil {
 		return nil, err
 	}
-	findings := append(examineEngines(ctx, o), examineDirs(), examineGit())
+	findings := examineEngines(ctx, o)
+	if cluster := engines.Cluster(chosen); cluster != nil {
+		findings = append(findings, examineCluster(ctx, cluster)...)
+	}
+	findings = append(findings, examineDirs(), examineGit())
 	// Only a start can show that limits, user namespaces and seccomp work.
 	if Healthy(findings) {
 		findings = append(findings, examineStart(ctx, chosen, o))
@@ -72,12 +77,12 @@ func find(check, detail string, err error, otherwise Status) Finding {
 func examineEngines(ctx context.Context, o Options) (findings []Finding) {
 	names := []string{"docker", "oci"}
 	usable := false
-	if o.Engine != "" {
-		names = []string{strings.ToLower(o.Engine)}
+	if name := o.Flag("engine"); name != "" {
+		names = []string{strings.ToLower(name)}
 	}
 	for _, name := range names {
 		var host sandbox.Host
-		engine, err := engines.Choose(name, o.Runtime)
+		engine, err := engines.Choose(name, o.Flag)
 		if err == nil {
 			host, err = engine.Host(ctx)
 		}
@@ -120,11 +125,17 @@ func start(ctx context.Context, engine sandbox.Engine, o Options) (string, error
 	}
 	defer remove()
 	options := sandbox.Options{
-		Policy: &policy.Policy{Image: o.Image}, Progress: o.Progress,
+		Policy: &policy.Policy{Image: o.Flag("image")}, Progress: o.Progress,
 		Workdir: filepath.Join(dir, "work"), RunDir: filepath.Join(dir, "run"),
 	}
 	if err := errors.Join(os.Mkdir(options.Workdir, 0o700), os.Mkdir(options.RunDir, 0o700)); err != nil {
 		return "", err
+	}
+	if engines.Cluster(engine) != nil {
+		options.Policy.Workdir.Copy = true
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithTimeoutCause(ctx, clusterPatience, fmt.Errorf("no pod started in %s", clusterPatience))
+		defer cancel()
 	}
 	box, err := sandbox.Start(ctx, engine, options)
 	if err != nil {

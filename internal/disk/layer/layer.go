@@ -33,6 +33,20 @@ type Entry struct {
 	Tree string
 }
 
+// Sharing says what an engine may store for many sandboxes, where others can read it.
+type Sharing struct {
+	Dirs []SharedDir
+	// Secrets are values that must not be stored.
+	Secrets []string
+}
+
+// SharedDir is a directory of the host from which the bind on Target got files. None of those changes.
+type SharedDir struct {
+	Dir, Target string
+	// Except holds the paths in it that must not be stored.
+	Except map[string]bool
+}
+
 // Tree returns the layer's entry, if that is a tree.
 func (l Layer) Tree() (Entry, bool) {
 	if len(l) == 1 && l[0].Tree != "" {
@@ -70,25 +84,26 @@ func (l Layer) WriteTar(w io.Writer) error {
 			return err
 		}
 		defer root.Close()
-		if err := (Entry{Path: tree.Path}).write(archive); err != nil {
+		if err := (Entry{Path: tree.Path}).Write(archive); err != nil {
 			return err
 		}
 		return tarball.Pack(w, root, nil)
 	}
 	for _, e := range l {
 		if e.Opaque {
-			if err := (Entry{Path: e.Path}).write(archive); err != nil {
+			if err := (Entry{Path: e.Path}).Write(archive); err != nil {
 				return err
 			}
 		}
-		if err := e.write(archive); err != nil {
+		if err := e.Write(archive); err != nil {
 			return err
 		}
 	}
 	return archive.Close()
 }
 
-func (e Entry) write(archive *tar.Writer) error {
+// Write adds an entry that is no tree to an archive.
+func (e Entry) Write(archive *tar.Writer) error {
 	header := &tar.Header{Name: strings.TrimPrefix(e.Path, "/"), Mode: e.Mode, Uid: e.UID, Gid: e.GID, Size: int64(len(e.Data))}
 	content := io.Reader(strings.NewReader(string(e.Data)))
 	switch {

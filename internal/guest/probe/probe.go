@@ -48,6 +48,9 @@ func Main(in io.Reader, out io.Writer) error {
 	if o.GVisor {
 		o.tryGVisor()
 	}
+	if o.Pod {
+		o.tryPod()
+	}
 	o.tryNetwork()
 	o.tryAllowlist()
 	o.trySyscalls()

@@ -46,6 +46,9 @@ type test struct {
 
 var tests = []test{
 	{"memory", 2 * memory, "allocating 256MiB under a limit of 128MiB is killed", func(t trial) (bool, string) {
+		if errors.Is(t.err, sandbox.ErrOutOfMemory) { // as in a pod
+			return true, "the kernel ended the whole sandbox"
+		}
 		return t.code == 137 && t.outcome.OOMKills > 0, fmt.Sprintf("exit code %d, %d OOM kills", t.code, t.outcome.OOMKills)
 	}},
 	{"pids", 2 * pids, "a loop of 128 forks is stopped at 64 processes", func(t trial) (bool, string) {

@@ -1,4 +1,4 @@
-// Package engines turns the --engine and --runtime flags into an engine.
+// Package engines turns --engine and the flags that go with it into an engine.
 package engines
 
 import (
@@ -11,16 +11,18 @@ import (
 	"sync"
 
 	"github.com/sandboxrun/sandboxrun/internal/disk"
+	"github.com/sandboxrun/sandboxrun/internal/wall/evidence"
 	"github.com/sandboxrun/sandboxrun/policy"
 	"github.com/sandboxrun/sandboxrun/sandbox"
 	"github.com/sandboxrun/sandboxrun/sandbox/docker"
+	"github.com/sandboxrun/sandboxrun/sandbox/kubernetes"
 	"github.com/sandboxrun/sandboxrun/sandbox/oci"
 )
 
-// Choose returns the named engine, or the default one for "". It contacts
-// nothing: an engine that cannot be used refuses the start. The error is a
-// *policy.Error.
-func Choose(name, runtime string) (sandbox.Engine, error) {
+// Choose returns the named engine, or the default one for "". flag gives a flag's value, or "".
+// It contacts nothing: an engine that cannot be used refuses the start. The error is a *policy.Error.
+func Choose(name string, flag func(name string) string) (_ sandbox.Engine, err error) {
+	runtime := flag("runtime")
 	both := &either{docker: &docker.Engine{Runtime: runtime}, oci: &oci.Engine{Runtime: runtime}}
 	switch strings.ToLower(name) {
 	case "":
@@ -28,8 +30,17 @@ func Choose(name, runtime string) (sandbox.Engine, error) {
 		both.chosen = both.docker
 	case "oci":
 		both.chosen = both.oci
+	case evidence.Kubernetes:
+		both.cluster, err = newCluster(flag)
+		both.chosen = both.cluster
+		return both, err
 	default:
-		return nil, &policy.Error{Message: fmt.Sprintf("there is no engine %q", name), Fix: "use docker or oci"}
+		return nil, &policy.Error{Message: fmt.Sprintf("there is no engine %q", name), Fix: "use docker, oci or kubernetes"}
+	}
+	for _, name := range ClusterFlags {
+		if flag(name) != "" {
+			return nil, &policy.Error{Message: "--" + name + " is for a cluster", Fix: "add --engine kubernetes, or leave it out"}
+		}
 	}
 	return both, nil
 }
@@ -37,7 +48,10 @@ func Choose(name, runtime string) (sandbox.Engine, error) {
 // Daemon returns Docker if that is the engine that name stands for, and else
 // nil. Unlike a start, it does not ask whether the oci engine could run here.
 func Daemon(ctx context.Context, name string) (*docker.Engine, error) {
-	if _, err := Choose(name, ""); err != nil {
+	if strings.EqualFold(name, evidence.Kubernetes) { // Its images come from our cache.
+		return nil, nil
+	}
+	if _, err := Choose(name, func(string) string { return "" }); err != nil {
 		return nil, err
 	}
 	daemon := &docker.Engine{}
@@ -72,6 +86,7 @@ func SeesMounts(ctx context.Context, engine sandbox.Engine) bool {
 // starts, so a failed start never tries the other.
 type either struct {
 	docker, oci sandbox.Engine
+	cluster     *kubernetes.Engine
 
 	mu     sync.Mutex
 	chosen sandbox.Engine

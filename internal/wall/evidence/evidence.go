@@ -31,6 +31,8 @@ type Plan struct {
 	// files, and WorkdirID takes the place of the nonce.
 	Used      bool
 	WorkdirID FileID
+	// Pod marks a sandbox that is a container of a pod.
+	Pod bool
 
 	UID, GID int
 	Limits   Limits
@@ -121,6 +123,8 @@ type Facts struct {
 	ImageEnv    []string
 	// PID is the guest's on the engine's machine.
 	PID int
+	// PodUID is the user that our engine code drew for a pod. It takes the place of the plan's.
+	PodUID int
 	// Mounts are those that our engine code asked for beyond the workdir, the
 	// plan's binds and the kernel's filesystems. HOME is one of them.
 	Mounts []EngineMount

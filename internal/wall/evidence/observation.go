@@ -21,6 +21,8 @@ type Request struct {
 	Foreign bool
 	// GVisor adds the attempts that stand in for what its /proc lacks.
 	GVisor bool
+	// Pod adds the attempts for what a pod gives in another way.
+	Pod bool
 	// NameServer says that the guest holds its port. Else a query could reach another's.
 	NameServer bool
 }

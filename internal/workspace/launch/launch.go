@@ -12,11 +12,11 @@ import (
 
 // Options go with sandbox.Options.
 type Options struct {
-	// Base, Seed, Cache and Overlay are as in workspace.Options.
-	Base    *workspace.Base
-	Seed    string
-	Cache   *workspace.Cache
-	Overlay bool
+	// Base, Seed, Cache, Overlay and Ships are as in workspace.Options.
+	Base           *workspace.Base
+	Seed           string
+	Cache          *workspace.Cache
+	Overlay, Ships bool
 	// Prepared, if set, is given the workdir before the container starts.
 	Prepared func(*workspace.Workspace)
 	// Protect and Hide are as in workspace.Options.

@@ -7,13 +7,30 @@ import (
 	"io"
 	"os"
 	"path"
+	"strconv"
 
+	"github.com/sandboxrun/sandboxrun/internal/disk/layer"
 	"github.com/sandboxrun/sandboxrun/internal/disk/tarball"
 )
 
-// pack writes a file or a directory as an archive in which it is called name, and is the sandbox's user's.
-func (c *Copy) pack(w io.Writer, source, name string) error {
+// Pack writes the volume's content as an archive: all that is sent, and then the directories and files of extra.
+func (c *Copy) Pack(w io.Writer, extra ...layer.Entry) error {
 	out := tar.NewWriter(w)
+	for n, bind := range c.Sent {
+		if err := c.pack(out, bind.Source, strconv.Itoa(n)); err != nil {
+			return err
+		}
+	}
+	for _, entry := range extra {
+		if err := entry.Write(out); err != nil {
+			return err
+		}
+	}
+	return out.Close()
+}
+
+// pack adds a file or a directory under name, as the sandbox's user's.
+func (c *Copy) pack(out *tar.Writer, source, name string) error {
 	add := func(header *tar.Header, content io.Reader) error {
 		header.Name = path.Join(name, header.Name)
 		header.Uid = c.spec.UID
@@ -31,14 +48,9 @@ func (c *Copy) pack(w io.Writer, source, name string) error {
 		return err
 	}
 	if info.IsDir() {
-		err = addTree(source, add)
-	} else {
-		err = addFile(source, add)
+		return addTree(source, add)
 	}
-	if err != nil {
-		return err
-	}
-	return out.Close()
+	return addFile(source, add)
 }
 
 func addFile(file string, add func(*tar.Header, io.Reader) error) error {

@@ -35,37 +35,42 @@ type Volume interface {
 type Copy struct {
 	// Binds are those of the spec, each with a source that is relative to the volume.
 	Binds []wall.Bind
+	// Sent lists the binds whose sources are sent. The Nth has the name N in the volume.
+	Sent []wall.Bind
 
 	volume Volume
 	spec   *wall.Spec
-	// sent lists the binds whose sources were sent. The Nth has the name N in the volume.
-	sent []wall.Bind
 	// sentBytes is the size of their files, and startUsage the space that those took on arrival.
 	sentBytes, startUsage int64
 	// collided lists the paths that came back to a name which another spelling had taken.
 	collided []string
 }
 
-// Send puts the sources of the spec's binds in an empty volume.
-func Send(ctx context.Context, volume Volume, spec *wall.Spec) (_ *Copy, err error) {
-	c := &Copy{volume: volume, spec: spec}
+// Plan gives each source of the spec's binds its name in a volume.
+func Plan(spec *wall.Spec) *Copy {
+	c := &Copy{spec: spec}
 	workdir := spec.Binds[0].Source
 	names := map[string]string{}
 	for _, bind := range spec.Binds {
 		if rest, inside := strings.CutPrefix(bind.Source, workdir+"/"); inside {
 			names[bind.Source] = path.Join(names[workdir], rest)
 		} else if names[bind.Source] == "" {
-			name := strconv.Itoa(len(c.sent))
-			archive := tarball.Stream(func(w io.Writer) error { return c.pack(w, bind.Source, name) })
-			err := volume.Put(ctx, archive)
-			_ = archive.Close()
-			if err != nil {
-				return nil, err
-			}
-			c.sent = append(c.sent, bind)
-			names[bind.Source] = name
+			names[bind.Source] = strconv.Itoa(len(c.Sent))
+			c.Sent = append(c.Sent, bind)
 		}
 		c.Binds = append(c.Binds, wall.Bind{Source: names[bind.Source], Target: bind.Target, Writable: bind.Writable})
+	}
+	return c
+}
+
+// Send puts the sources of the spec's binds in an empty volume.
+func Send(ctx context.Context, volume Volume, spec *wall.Spec) (_ *Copy, err error) {
+	c := Plan(spec)
+	c.volume = volume
+	archive := tarball.Stream(func(w io.Writer) error { return c.Pack(w) })
+	defer archive.Close()
+	if err := volume.Put(ctx, archive); err != nil {
+		return nil, err
 	}
 	if c.startUsage, err = volume.Usage(); err != nil {
 		return nil, err
@@ -98,11 +103,19 @@ func (c *Copy) Watch(ended <-chan struct{}) error {
 
 // Fetch replaces the source of each writable bind with what the volume has now.
 func (c *Copy) Fetch(ctx context.Context) error {
-	for n, bind := range c.sent {
+	return c.FetchWith(func(n int) (io.ReadCloser, error) { return c.volume.Get(ctx, strconv.Itoa(n)) })
+}
+
+// FetchWith is Fetch for a copy that was only planned. It asks get for each writable one of Sent, in order.
+func (c *Copy) FetchWith(get func(n int) (io.ReadCloser, error)) error {
+	for n, bind := range c.Sent {
 		if !bind.Writable {
 			continue
 		}
-		err := c.fetch(ctx, strconv.Itoa(n), bind.Source)
+		archive, err := get(n)
+		if err == nil {
+			err = c.fetch(archive, bind.Source)
+		}
 		if errors.Is(err, tarball.ErrTooLarge) {
 			return fmt.Errorf("%w: the copy is far past limits.disk, and was not fetched back: %w", wall.ErrViolation, err)
 		}
@@ -118,11 +131,7 @@ func (c *Copy) Fetch(ctx context.Context) error {
 }
 
 // fetch unpacks beside dir first, so that a broken connection does not look like deleted files.
-func (c *Copy) fetch(ctx context.Context, name, dir string) error {
-	archive, err := c.volume.Get(ctx, name)
-	if err != nil {
-		return err
-	}
+func (c *Copy) fetch(archive io.ReadCloser, dir string) error {
 	defer archive.Close()
 	fetched := dir + ".fetched"
 	if err := os.Mkdir(fetched, 0o700); err != nil {

@@ -18,17 +18,10 @@ const minSecret = 12
 
 // FindSecret returns the path of an entry whose name, content or target holds one of the secrets, or "".
 func (s Source) FindSecret(ctx context.Context, secrets []string) (string, error) {
-	var f finder
-	for _, secret := range secrets {
-		if len(secret) >= minSecret {
-			f.secrets = append(f.secrets, []byte(secret))
-			f.longest = max(f.longest, len(secret))
-		}
-	}
+	f := NewFinder(secrets)
 	if len(f.secrets) == 0 {
 		return "", nil
 	}
-	f.buffer = make([]byte, f.longest+256<<10)
 	root, err := os.OpenRoot(s.Dir)
 	if err != nil {
 		return "", err
@@ -36,9 +29,9 @@ func (s Source) FindSecret(ctx context.Context, secrets []string) (string, error
 	defer root.Close()
 	for dir, n := range s.Tree.Root.Below(".") {
 		name := tree.Join(dir, n.Name)
-		found := f.in([]byte(name + "\x00" + n.Link))
+		found := f.In([]byte(name + "\x00" + n.Link))
 		if !found && n.IsRegular() {
-			found, err = f.inFile(root, name)
+			found, err = f.InFile(root, name)
 		}
 		if err := cmp.Or(err, ctx.Err()); err != nil {
 			return "", err
@@ -50,17 +43,38 @@ func (s Source) FindSecret(ctx context.Context, secrets []string) (string, error
 	return "", nil
 }
 
-type finder struct {
+// A Finder looks for secrets, in one place at a time.
+type Finder struct {
 	secrets [][]byte
 	longest int
 	buffer  []byte
 }
 
-func (f *finder) in(data []byte) bool {
+// NewFinder leaves out the secrets that are too short to tell from words.
+func NewFinder(secrets []string) *Finder {
+	var f Finder
+	for _, secret := range secrets {
+		if len(secret) >= minSecret {
+			f.secrets = append(f.secrets, []byte(secret))
+			f.longest = max(f.longest, len(secret))
+		}
+	}
+	return &f
+}
+
+// In reports whether data holds a secret.
+func (f *Finder) In(data []byte) bool {
 	return slices.ContainsFunc(f.secrets, func(secret []byte) bool { return bytes.Contains(data, secret) })
 }
 
-func (f *finder) inFile(root *os.Root, name string) (bool, error) {
+// InFile reports whether a file's content holds a secret.
+func (f *Finder) InFile(root *os.Root, name string) (bool, error) {
+	if len(f.secrets) == 0 {
+		return false, nil
+	}
+	if f.buffer == nil {
+		f.buffer = make([]byte, f.longest+256<<10)
+	}
 	file, err := tree.OpenForced(root, name)
 	if err != nil {
 		return false, err
@@ -70,7 +84,7 @@ func (f *finder) inFile(root *os.Root, name string) (bool, error) {
 	for offset := int64(0); ; offset += int64(len(f.buffer) - f.longest) {
 		size, err := file.ReadAt(f.buffer, offset)
 		switch {
-		case f.in(f.buffer[:size]):
+		case f.In(f.buffer[:size]):
 			return true, nil
 		case errors.Is(err, io.EOF):
 			return false, nil
