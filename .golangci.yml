@@ -2,7 +2,7 @@ version: "2"
 
 run:
   timeout: 20m
-  build-tags: [dist, integration, recipes, slow]
+  build-tags: [cluster, dist, integration, recipes, slow]
 
 linters:
   default: standard

@@ -1,4 +1,4 @@
-# demo, test and bench need Debian with Go, Node and make, and root or sudo.
+# demo, test and bench need Debian with Go, Node and make, and root or sudo; test and bench also micromamba.
 # They install what else is missing, and say so.
 
 GOTESTFLAGS ?=
@@ -25,7 +25,7 @@ demo: build
 
 test:
 	@scripts/install-packages $(RUN_PACKAGES) $(TEST_PACKAGES)
-	scripts/as-root scripts/with-docker go test -count=1 -timeout 30m -tags integration $(GOTESTFLAGS) ./...
+	scripts/as-root scripts/with-docker scripts/with-apiserver go test -count=1 -timeout 30m -tags integration $(GOTESTFLAGS) ./...
 
 # Needs no root, engine or network: only git, and a C compiler for -race.
 test-unit:
@@ -39,7 +39,7 @@ test-slow:
 # One package at a time, so that no benchmark competes with another.
 bench:
 	@scripts/install-packages $(RUN_PACKAGES) $(TEST_PACKAGES) $(BENCH_PACKAGES)
-	scripts/as-root scripts/with-docker go test -p 1 -timeout 60m -run '^$$' -bench '$(BENCH)' ./...
+	scripts/as-root scripts/with-docker scripts/with-apiserver go test -p 1 -timeout 60m -run '^$$' -bench '$(BENCH)' ./...
 
 lint:
 	go build ./...

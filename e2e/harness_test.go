@@ -120,6 +120,9 @@ func newUser(t testing.TB) *user {
 	u := &user{t: t, Dir: filepath.Join(base, "work"), Home: filepath.Join(base, "home"), Engine: engines[0], Runtime: ociRuntime}
 	require.NoError(t, errors.Join(os.Mkdir(u.Dir, 0o755), os.Mkdir(u.Home, 0o755)))
 	u.Env = []string{"PATH=" + os.Getenv("PATH"), "HOME=" + u.Home, "XDG_CACHE_HOME=" + cache, "GIT_CONFIG_NOSYSTEM=1"}
+	if slices.Contains(engines, kubernetes) {
+		u.Env = append(u.Env, clusterEnv(t)...)
+	}
 	for _, name := range []string{"DOCKER_HOST", "XDG_RUNTIME_DIR"} {
 		if value := os.Getenv(name); value != "" {
 			u.Env = append(u.Env, name+"="+value)

@@ -11,6 +11,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/sandboxrun/sandboxrun/internal/record"
+	"github.com/sandboxrun/sandboxrun/sandbox"
 )
 
 func TestATaskIsRunningUntilItEndsOrItsBatchDies(t *testing.T) {
@@ -97,4 +98,24 @@ func TestAKilledAttemptCountsOnceTowardsTheBudget(t *testing.T) {
 	r = runBatch(t.Context(), t, c, succeed)
 	assert.InDelta(t, 11, r.Summary.TotalCostUSD, 1e-9)
 	assert.True(t, r.Summary.CostEstimated && r.Summary.Tasks[0].CostEstimated)
+}
+
+func TestALostSandboxIsRepeatedAndIsNoVerdict(t *testing.T) {
+	c := config(t, "always lost", "lost twice")
+	runs := map[string]int{}
+	lost := record.Result{Status: record.Interrupted, Reason: sandbox.ErrDisrupted.Error() + ": evicted"}
+	r := runBatch(t.Context(), t, c, func(ctx context.Context, a Attempt) (record.Result, string, error) {
+		if runs[a.Prompt]++; a.Prompt == "lost twice" && runs[a.Prompt] > 2 {
+			return succeed(ctx, a)
+		}
+		return lost, "", nil
+	})
+	assert.Equal(t, map[string]int{"always lost": 1 + maxRepeats, "lost twice": 3}, runs)
+	assert.Equal(t, []record.Status{record.Interrupted, record.Success}, r.statuses())
+	assert.Equal(t, lost.Reason, r.Summary.Tasks[0].Reason)
+	assert.Equal(t, 1, r.Summary.Tasks[1].Attempts)
+	assert.InDelta(t, 7, r.Summary.TotalCostUSD, 1e-9, "what was lost was paid for")
+	assert.Equal(t, 1, r.ExitCode)
+
+	assert.Equal(t, []record.Status{record.Success, record.Success}, runBatch(t.Context(), t, c, succeed).statuses())
 }

@@ -1,6 +1,7 @@
 package pod
 
 import (
+	"bytes"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -56,6 +57,9 @@ func LoadTemplate(path string) (*Template, error) {
 		mistakes = append(mistakes, &policy.Error{File: path, Line: document.NearestLine(key), Message: message, Fix: fix})
 	}
 
+	// The decoder would stop at an empty document before the real one.
+	lines := bytes.SplitN(data, []byte("\n"), max(document.Line(""), 1))
+	data = append(bytes.Repeat([]byte("\n"), len(lines)-1), lines[len(lines)-1]...)
 	var pod corev1.Pod
 	converted, err := yaml.YAMLToJSONStrict(data)
 	if err == nil {

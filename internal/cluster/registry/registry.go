@@ -8,6 +8,7 @@ import (
 	"io"
 	"runtime"
 	"slices"
+	"strings"
 	"sync"
 	"time"
 
@@ -47,7 +48,7 @@ func New(repository string) (*Registry, error) {
 	}
 	// Strict, or a bare name would mean a public registry.
 	parsed, err := name.NewRepository(repository, name.StrictValidation)
-	if err != nil {
+	if err != nil || strings.Contains(repository, "//") {
 		return nil, &policy.Error{Message: fmt.Sprintf("%.200q is no repository", repository), Fix: fix}
 	}
 	return &Registry{repository: parsed, pushed: map[v1.Hash]bool{}, shared: map[string]*shared{}}, nil

@@ -23,12 +23,12 @@ import (
 )
 
 func init() {
-	subcommands["pod-fill"] = fill
+	subcommands["pod-fill"] = fillVolume
 	subcommands["pod-keep"] = keep
 }
 
-// fill unpacks the thin archive on stdin into the pod's volume, and says so with a line.
-func fill([]string) error {
+// fillVolume unpacks the thin archive on stdin into the pod's volume, and says so with a line.
+func fillVolume([]string) error {
 	volume, err := os.OpenRoot(evidence.Volume)
 	if err != nil {
 		return err

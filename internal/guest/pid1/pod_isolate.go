@@ -16,8 +16,7 @@ func init() { subcommands["pod-isolate"] = isolate }
 
 // isolate removes a pod's interfaces. It is all that runs with a capability, and it reads nothing of the user's.
 func isolate([]string) error {
-	// On the node's own network it would cut the node off.
-	if pod := os.Getenv("POD_IP"); os.Getpid() != 1 || pod == "" || pod == os.Getenv("NODE_IP") {
+	if !hasOwnNetwork(os.Getpid(), os.Getenv("POD_IP"), os.Getenv("NODE_IP")) {
 		return errors.New("this is not a pod with a network of its own")
 	}
 	interfaces, err := net.Interfaces()
@@ -34,6 +33,11 @@ func isolate([]string) error {
 		}
 	}
 	return nil
+}
+
+// hasOwnNetwork keeps isolate from cutting off a node.
+func hasOwnNetwork(pid int, podIP, nodeIP string) bool {
+	return pid == 1 && podIP != "" && nodeIP != "" && podIP != nodeIP
 }
 
 func removeLink(index int) error {
