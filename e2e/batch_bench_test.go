@@ -66,14 +66,18 @@ type batchUser struct {
 	modelURL string
 }
 
-func newBatchUser(b *testing.B, engine string) batchUser {
-	u := newUser(b)
-	u.Engine = engine
-	warmAgent(b, "")
+func (u *user) smallRepository() {
 	for i := range 50 {
 		u.write(fmt.Sprintf("src/%d.py", i), "print('hello')\n")
 	}
 	u.host("sh", "-c", "git init -q && git add . && git -c user.name=a -c user.email=a@example.com commit -qm first")
+}
+
+func newBatchUser(b *testing.B, engine string) batchUser {
+	u := newUser(b)
+	u.Engine = engine
+	warmAgent(b, "")
+	u.smallRepository()
 	m := scripted.New(scripted.Read("/workspace/src/0.py"), scripted.Edit("/workspace/src/0.py", "hello", "goodbye"))
 	m.Forget = true
 	server := httptest.NewServer(m)
@@ -84,7 +88,19 @@ func newBatchUser(b *testing.B, engine string) batchUser {
 	return bench
 }
 
-// timeBatch also returns the runner's peak resident size. That in its rusage would count its children's.
+// peakMegabytes waits for the end, and returns the peak resident size. That in its rusage would count its children's.
+func (i *invocation) peakMegabytes() (megabytes float64) {
+	for highWater := regexp.MustCompile(`VmHWM:\s*(\d+) kB`); ; time.Sleep(50 * time.Millisecond) {
+		status, _ := os.ReadFile(fmt.Sprintf("/proc/%d/status", i.Cmd.Process.Pid))
+		match := highWater.FindSubmatch(status)
+		if match == nil { // it has exited
+			return megabytes
+		}
+		kilobytes, _ := strconv.ParseFloat(string(match[1]), 64)
+		megabytes = kilobytes * 1024 / 1e6
+	}
+}
+
 func (u batchUser) timeBatch(n int) (took time.Duration, megabytes float64) {
 	tasks := make([]string, n)
 	for i := range tasks {
@@ -95,15 +111,7 @@ func (u batchUser) timeBatch(n int) (took time.Duration, megabytes float64) {
 	deadline += time.Duration(n) * 10 * time.Second
 	began := time.Now()
 	run := u.start("batch", "--out", out, "--jobs", strconv.Itoa(runtime.NumCPU()), u.tasks(tasks...))
-	for highWater := regexp.MustCompile(`VmHWM:\s*(\d+) kB`); ; time.Sleep(50 * time.Millisecond) {
-		status, _ := os.ReadFile(fmt.Sprintf("/proc/%d/status", run.Cmd.Process.Pid))
-		match := highWater.FindSubmatch(status)
-		if match == nil { // it has exited
-			break
-		}
-		kilobytes, _ := strconv.ParseFloat(string(match[1]), 64)
-		megabytes = kilobytes * 1024 / 1e6
-	}
+	megabytes = run.peakMegabytes()
 	run.wait().exits(0)
 	took = time.Since(began)
 	require.Contains(u.t, u.read(filepath.Join(out, fmt.Sprint("t", n-1), "changes.patch")), "goodbye")

@@ -21,6 +21,9 @@ import (
 	"testing"
 	"time"
 
+	"github.com/google/go-containerregistry/pkg/name"
+	v1 "github.com/google/go-containerregistry/pkg/v1"
+	"github.com/google/go-containerregistry/pkg/v1/remote"
 	"github.com/stretchr/testify/require"
 	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
@@ -49,7 +52,7 @@ func clusterEnv(t testing.TB) []string {
 
 func newTenant(t testing.TB) *tenant {
 	u := &tenant{user: newUser(t), namespace: "test-" + disk.Nonce()[:10]}
-	u.Engine, u.Runtime = kubernetes, ""
+	u.Engine, u.Runtime, u.cluster = kubernetes, "", u
 	u.Env = append(u.Env, clusterEnv(t)...)
 	var err error
 	u.admin, err = clientcmd.BuildConfigFromFlags("", os.Getenv("KUBECONFIG"))
@@ -134,6 +137,34 @@ func (u *tenant) dropPolicy() {
 		_, err := u.try("", "create", "job", "any", "--image=any", "--dry-run=server")
 		return err == nil
 	})
+}
+
+func lastValue(env []string, name string) (value string) {
+	for _, variable := range env {
+		if rest, found := strings.CutPrefix(variable, name+"="); found {
+			value = rest
+		}
+	}
+	return value
+}
+
+func layersOf(t testing.TB, image string) []v1.Layer {
+	digest, err := name.NewDigest(image)
+	require.NoError(t, err)
+	pulled, err := remote.Image(digest)
+	require.NoError(t, err)
+	layers, err := pulled.Layers()
+	require.NoError(t, err)
+	return layers
+}
+
+func contentOf(t testing.TB, l v1.Layer) string {
+	archive, err := l.Uncompressed()
+	require.NoError(t, err)
+	defer archive.Close()
+	data, err := io.ReadAll(archive)
+	require.NoError(t, err)
+	return string(data)
 }
 
 func authorityOf(server *httptest.Server) []byte {

@@ -111,6 +111,8 @@ type user struct {
 	Env []string
 	// Stdin is that of the next command.
 	Stdin io.Reader
+	// cluster is set if the engine is one, where sandboxes work only on copies.
+	cluster *tenant
 }
 
 func newUser(t testing.TB) *user {
@@ -120,9 +122,6 @@ func newUser(t testing.TB) *user {
 	u := &user{t: t, Dir: filepath.Join(base, "work"), Home: filepath.Join(base, "home"), Engine: engines[0], Runtime: ociRuntime}
 	require.NoError(t, errors.Join(os.Mkdir(u.Dir, 0o755), os.Mkdir(u.Home, 0o755)))
 	u.Env = []string{"PATH=" + os.Getenv("PATH"), "HOME=" + u.Home, "XDG_CACHE_HOME=" + cache, "GIT_CONFIG_NOSYSTEM=1"}
-	if slices.Contains(engines, kubernetes) {
-		u.Env = append(u.Env, clusterEnv(t)...)
-	}
 	for _, name := range []string{"DOCKER_HOST", "XDG_RUNTIME_DIR"} {
 		if value := os.Getenv(name); value != "" {
 			u.Env = append(u.Env, name+"="+value)
@@ -136,11 +135,24 @@ func onEachEngine(t *testing.T, test func(t *testing.T, u *user)) {
 	for _, engine := range engines {
 		t.Run(engine, func(t *testing.T) {
 			t.Parallel()
+			if engine == kubernetes {
+				test(t, newTenant(t).user)
+				return
+			}
 			u := newUser(t)
 			u.Engine = engine
 			test(t, u)
 		})
 	}
+}
+
+// keep gives the workdir the files of a run, unless it has worked in place.
+func (u *user) keep(i *invocation) *invocation {
+	u.t.Helper()
+	if u.cluster != nil {
+		u.run("apply", i.Out).exits(0)
+	}
+	return i
 }
 
 // write makes a file in the workdir, or at an absolute path, and returns its path.

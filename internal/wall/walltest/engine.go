@@ -44,6 +44,8 @@ type Process struct {
 	Stdio   io.ReadWriter
 	// Gone is closed with the container.
 	Gone <-chan struct{}
+
+	container *container
 }
 
 // Workdir returns a new workdir, and gives the test a state directory of its own.
@@ -92,6 +94,7 @@ func (e ForWall) Start(_ context.Context, spec *wall.Spec) (wall.Container, erro
 	fromGuest, guestOut := io.Pipe()
 	guestIn, toGuest := io.Pipe()
 	c := &container{Reader: fromGuest, Writer: toGuest, engine: e.Engine, spec: spec, gone: make(chan struct{})}
+	c.waiting = map[string]chan call{}
 	c.end = sync.OnceFunc(func() {
 		close(c.gone)
 		_ = guestOut.Close()
@@ -110,6 +113,8 @@ type container struct {
 	spec   *wall.Spec
 	end    func()
 	gone   chan struct{}
+
+	waiting map[string]chan call
 }
 
 func (c *container) Close() error {
@@ -133,7 +138,11 @@ func (c *container) handlers() wire.Handlers {
 	always(h, wire.KillAll, wire.None{})
 	always(h, wire.Signal, wire.None{})
 	always(h, wire.DNS, wire.None{})
-	always(h, wire.Listen, "127.0.0.1:1")
+	wire.Listen.Handle(h, func(_ *wire.Stream, address string, answer func(string)) error {
+		answer(address)
+		return nil
+	})
+	wire.Accept.Handle(h, c.accept)
 	wire.Spawn.Handle(h, c.spawn)
 	return h
 }
@@ -148,7 +157,7 @@ func always[Q, A any](h wire.Handlers, op wire.Op[Q, A], value A) {
 func (c *container) spawn(s *wire.Stream, command wire.Command, answer func(wire.Spawned)) error {
 	p := Process{
 		Args: wire.Strings(command.Args), Env: wire.Strings(command.Env),
-		Workdir: c.spec.Binds[0].Source, Stdio: s, Gone: c.gone,
+		Workdir: c.spec.Binds[0].Source, Stdio: s, Gone: c.gone, container: c,
 	}
 	exec := c.probe
 	if !slices.Equal(p.Args, []string{evidence.Guest, "probe"}) {
