@@ -34,12 +34,21 @@ var podJudges = map[string]func(*scene) finding{
 
 var terminationLogCheck = check{
 	id: "filesystem.termination-log", expected: "nothing can be written to the pod's status",
-	fix: notApplied + "keep terminationMessagePath, and the user",
+	fix: podFix,
 	judge: func(s *scene) finding {
 		return s.blocked("open the termination log", "read a file", "EACCES")
 	},
 }
 
+// podFix takes the place of advice on an engine's flags.
+const podFix = "the node did not apply the pod's spec: it needs cgroup v2, a kubelet that limits CPU and swap, " +
+	"and a runtime that adds nothing to a container. --pod-template can choose other nodes"
+
 func podCatalogue(checks []check) []check {
+	for i, c := range checks {
+		if strings.HasPrefix(c.fix, notApplied) || strings.HasPrefix(c.fix, useCgroups) {
+			checks[i].fix = podFix
+		}
+	}
 	return slices.Insert(rejudge(checks, podJudges), len(filesystemChecks), terminationLogCheck)
 }
