@@ -125,6 +125,9 @@ func busyRun(u *user, before string) (run *invocation, marker string) {
 	marker = rand.Text()
 	u.model(scripted.Bash(before + "echo kept >started; exec -a " + marker + " tail -f /dev/null"))
 	run = u.start("run", "Work.")
+	if u.cluster != nil { // whose processes this machine does not see
+		return run.await("echo kept"), marker
+	}
 	require.Eventually(u.t, func() bool { return isRunning(marker) }, deadline, 20*time.Millisecond)
 	return run, marker
 }
@@ -167,6 +170,9 @@ func TestAgentDiesWithAKilledRunner(t *testing.T) {
 		run, marker := busyRun(u, "")
 		run.signal(syscall.SIGKILL).wait()
 		assert.Eventually(t, func() bool { return !isRunning(marker) }, deadline, 20*time.Millisecond)
+		if u.cluster != nil {
+			u.cluster.awaitNothingLeft()
+		}
 		assert.NotContains(t, u.read("/proc/self/mountinfo"), u.Dir)
 		assert.Len(t, run.events(record.KindToolCall), 1, "the audit is written as the run goes")
 	})

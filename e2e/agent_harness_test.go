@@ -37,7 +37,9 @@ func warmAgent(t testing.TB, version string) {
 		if err := os.WriteFile(policy, []byte("agent: {version: "+version+"}"), 0o644); err != nil {
 			return nil, err
 		}
-		cmd := exec.Command(program, "verify", "--agent", "--engine", engines[0], "-C", dir, "--policy", policy)
+		// An emulated node would take an hour to rehearse it.
+		engine := strings.Replace(engines[0], kubernetes, "oci", 1)
+		cmd := exec.Command(program, "verify", "--agent", "--engine", engine, "-C", dir, "--policy", policy)
 		cmd.Env = append(withoutModel(os.Environ()), "XDG_CACHE_HOME="+cache, "XDG_STATE_HOME="+t.TempDir())
 		return cmd.CombinedOutput()
 	}))

@@ -60,7 +60,7 @@ func TestRunFixesTheCodeWithNothingOfTheRepositoryLoaded(t *testing.T) {
 			scripted.Edit("/workspace/sum.py", "-", "+"),
 			scripted.Say("Fixed.\x1b[2J"),
 		)
-		run := u.run("run", "Fix the sum.").ends(record.Success)
+		run := u.keep(u.run("run", "Fix the sum.").ends(record.Success))
 
 		assert.Equal(t, "print(2 + 2)\n", u.read("sum.py"))
 		assert.Equal(t, "/tmp/control", m.Last().Results[0].Text, "only the control holds the key")

@@ -128,7 +128,7 @@ func TestBatchSetsUpEachWorkdirOnce(t *testing.T) {
 		u.write("good/ready", "")
 		u.write("bad/other", "")
 		m := u.model(scripted.Bash("cat installed ~/cache; echo x >made"))
-		policy := u.policy(`limits: {memory: 1GiB, pids: 256, timeout: 2m}
+		policy := u.policy(`limits: {memory: 1GiB, pids: 256, timeout: ` + deadline.String() + `}
 setup: {run: "cat ready && cat /proc/sys/kernel/random/uuid | tee installed >~/cache"}`)
 		good, bad := ", workdir: "+u.path("good"), ", workdir: "+u.path("bad")
 		tasks := u.tasks("id: a, prompt: First."+good, "id: x, prompt: Never."+bad, "id: b, prompt: Second."+good)

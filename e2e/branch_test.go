@@ -87,9 +87,12 @@ func TestRunsAreListedAndPruned(t *testing.T) {
 		statuses, dirs := u.listedRuns()
 		require.Equal(t, []record.Status{record.Running, record.Success}, statuses)
 		name := filepath.Base(dirs[0])
-		if u.Engine == "docker" {
+		switch u.Engine {
+		case "docker":
 			assert.Len(t, strings.Fields(u.host("docker", "ps", "-q", "--filter=label=sandboxrun.run="+name)), 1)
-		} else {
+		case kubernetes:
+			assert.Contains(t, u.cluster.kubectl("get", "jobs", "-o", "yaml"), "sandboxrun/run: "+name)
+		default:
 			assert.Contains(t, u.onHost("cat ~/.local/state/sandboxrun/oci/*/config.json"), `"sandboxrun.run":"`+name)
 		}
 		assert.Contains(t, u.run("runs", "prune", "--older-than=0s").exits(0).Stderr, "never applied")

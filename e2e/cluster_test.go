@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"net/http"
 	"net/http/httptest"
+	"os"
 	"strings"
 	"sync/atomic"
 	"syscall"
@@ -183,4 +184,21 @@ func TestMistakesAboutAClusterAreTheUsers(t *testing.T) {
 	for _, namespace := range []string{"default", "kube-system", "a\nkind: Pod", ""} {
 		assert.Empty(t, u.run("cluster", "manifest", "--namespace="+namespace).exits(2).Stdout)
 	}
+}
+
+func TestTheExampleOfShardsIsValidAndHasItsRights(t *testing.T) {
+	t.Parallel()
+	u := newTenant(t)
+	runners := u.namespace + "-runners"
+	u.kubectl("create", "namespace", runners)
+	example, err := os.ReadFile("../docs/examples/kubernetes-shards.yml")
+	require.NoError(t, err)
+	renamed := strings.NewReplacer("namespace: sandboxrun", "namespace: "+u.namespace, "namespace: agents", "namespace: "+runners)
+	file := u.write(u.Home+"/shards.yml", renamed.Replace(string(example)))
+	// An empty name lets each object have its own namespace. The quota keeps the runners from being made.
+	u.kubectl("create", "quota", "none", "--hard=pods=0", "--namespace="+runners)
+	u.kubectl("create", "--validate=strict", "--filename="+file, "--namespace=")
+	u.token = u.kubectl("create", "token", "runner", "--namespace="+runners)
+	u.useServer(u.admin.Host, u.admin.CAData)
+	assert.Regexp(t, `ok +rights .*\nok +admission`, u.run("doctor", "--engine=kubernetes", "--registry=127.0.0.1:1/any").Stdout)
 }

@@ -35,7 +35,7 @@ func TestADockerfileIsBuiltWhenItsInputsChange(t *testing.T) {
 		assert.Contains(t, first.Stderr, "Dockerfile: Read-only file system")
 		assert.Empty(t, first.result().Warnings)
 
-		second := u.sh("echo two >deps/lock", flags...).exits(0)
+		second := u.keep(u.sh("echo two >deps/lock", flags...).exits(0))
 		assert.NotContains(t, second.Stderr, building)
 		assert.Contains(t, strings.Join(second.result().Warnings, "\n"), `read ["deps/lock"] before the next run`)
 

@@ -45,6 +45,7 @@ func TestWhatACommandSees(t *testing.T) {
 			if chmod u+s made/file 2>/dev/null; then exit 1; fi`, "--env", "PASSED", "--env", "SET=3").exits(0)
 		assert.Equal(t, "/workspace\nsandbox\n,2,3,\nran from tmp\n", i.Stdout)
 		assert.Equal(t, []string{"made/file"}, i.result().ChangedFiles)
+		u.keep(i)
 		assert.Equal(t, owner(t, u.Dir), owner(t, u.path("made/file")))
 		entries, err := os.ReadDir(u.Dir)
 		require.NoError(t, err)

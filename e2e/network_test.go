@@ -106,6 +106,7 @@ setup:
 		assert.Equal(t, "hello\nhello\n.cache\n0\nclosed\nhello\n", i.Stdout)
 		assert.Len(t, i.events(record.KindSetup), 1)
 		var ended int64
+		u.keep(i)
 		_, err := fmt.Sscan(u.read("ended"), &ended)
 		require.NoError(t, err)
 		assert.Greater(t, i.verification().Time.UnixNano(), ended, "the probes did not run again")

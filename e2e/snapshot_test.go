@@ -60,7 +60,7 @@ func TestASnapshotStandsInForTheSetUp(t *testing.T) {
 		first := u.sh(script, policy).exits(0)
 		assert.Contains(t, first.Stderr, "| installing")
 		assert.False(t, first.result().Setup.Cached)
-		for _, flag := range []string{"--copy=false", "--copy"} {
+		for _, flag := range u.copyFlags() {
 			again := u.sh(script, policy, flag).exits(0)
 			assert.Equal(t, first.Stdout, again.Stdout, flag)
 			assert.NotContains(t, again.Stderr, "installing")

@@ -33,9 +33,11 @@ func TestAWorkdirThatIgnoresCaseNeedsACopy(t *testing.T) {
 		u.write(".env", "SECRET\n")
 		u.write(".envrc", "mine\n")
 		require.Equal(t, "SECRET\n", u.read(".ENV"))
-		run := u.sh(respelled, "--deny=Read(.env)")
-		u.requireRefused(run, "rules.spelling")
-		assert.Contains(t, run.Stderr, "use --copy")
+		if u.cluster == nil {
+			run := u.sh(respelled, "--deny=Read(.env)")
+			u.requireRefused(run, "rules.spelling")
+			assert.Contains(t, run.Stderr, "use --copy")
+		}
 
 		assert.Equal(t, "mine\n", u.sh(respelled, "--deny=Read(.env)", "--copy").exits(1).Stdout, "the new name is quarantined")
 		assert.Equal(t, "mine\n", u.read(".envrc"))
@@ -50,13 +52,15 @@ func TestACopyLiesWhereNamesAreExact(t *testing.T) {
 		u.Env = append(u.Env, "XDG_STATE_HOME="+state)
 		u.onHost("put .envrc mine; put d/f" + firstCommit + "put .env SECRET")
 		run := u.sh("test ! -e .ENV && test ! -e .ENVRC && touch ran", "--deny=Read(.env)", "--copy")
-		if u.Engine != "docker" {
+		if u.Engine == "oci" {
 			u.requireRefused(run, "rules.spelling")
 			assert.Contains(t, run.Stderr, "XDG_STATE_HOME")
 			return
 		}
-		assert.Contains(t, run.exits(0).Stderr, "sending")
-		assert.Equal(t, []string{"ran"}, run.result().ChangedFiles)
+		if u.cluster == nil {
+			assert.Contains(t, run.Stderr, "sending")
+		}
+		assert.Equal(t, []string{"ran"}, run.exits(0).result().ChangedFiles)
 
 		// The two names cannot both come back.
 		assert.Contains(t, u.sh(respelled, "--copy").exits(1).Stderr, "under two spellings")

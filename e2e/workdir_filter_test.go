@@ -14,12 +14,14 @@ func TestGitFiltersKeepBothFormsInTheirPlaces(t *testing.T) {
 		const work = `no grep -r GITCRYPTKEY . /.sandboxrun/mnt; no touch /.sandboxrun/mnt/forms-0/x
 			rm s.yml; git checkout -q s.yml; cat s.yml; cp m.bin n.bin; git add -A; git commit -qm copy
 			put s.yml SECRET-new; git commit -qam held`
-		for _, flag := range []string{"--copy", "--copy=false"} {
-			run := u.inSandbox(work, flag).exits(0)
+		var run *invocation
+		for _, flag := range u.copyFlags() {
+			run = u.inSandbox(work, flag).exits(0)
 			assert.Equal(t, "SECRET\n", run.Stdout)
 			assert.Contains(t, run.Stderr, "a commit is held back: it has s.yml")
 			assert.Contains(t, run.Stderr, "the patch holds the working form of n.bin, s.yml")
 		}
+		u.checkOut(run)
 		assert.Equal(t, "copy first M s.yml SECRET-large SECRET-new", u.onHost(`git log --format=%s; git status --porcelain
 			rm n.bin; git checkout -q n.bin; cat n.bin s.yml; no 'git cat-file --batch-all-objects --batch | grep SECRET'`))
 	})

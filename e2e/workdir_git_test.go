@@ -26,9 +26,14 @@ func TestGitWorksInsideAndOnlyDataComesBack(t *testing.T) {
 			git config core.pager evil; put .git/hooks/pre-commit evil; put .git/commondir ../d; put .git/info/attributes '* filter=evil'
 			no touch /.sandboxrun/mnt/objects-0/x`).exits(0)
 		assert.Equal(t, "https://example.invalid/r\n", run.Stdout)
-		assert.Contains(t, run.Stderr, "deleted the branch main; on the host it stays")
 		assert.Equal(t, []string{"b", "c", "d"}, run.result().ChangedFiles)
+		u.checkOut(run)
 		assert.Equal(t, before, u.onHost(settings))
+		if u.cluster != nil {
+			assert.Equal(t, "## work M c ?? d second Ada", u.onHost("git fsck >&2; git status -sb; git log -1 --format='%s %an'"))
+			return
+		}
+		assert.Contains(t, run.Stderr, "deleted the branch main; on the host it stays")
 		assert.Equal(t, "## work M c ?? d second Ada ada@example.invalid main work stash v1 stashed", u.onHost(`git fsck >&2
 			git status -sb; git log -1 --format='%s %an %ae'; git for-each-ref --format='%(refname:short)'; git show stash:a`))
 	})
@@ -101,7 +106,9 @@ func TestLinkedWorktree(t *testing.T) {
 		run := u.inSandbox(`put a new; git status --short; git diff --name-only; git log --format=%s; git commit -qam second
 			git branch -f main; no "echo gitdir: /tmp >.git"; no grep -r SECRET /.sandboxrun/mnt`).exits(0)
 		assert.Equal(t, " M a\na\nfirst\n", run.Stdout)
-		assert.Contains(t, run.Stderr, "main is checked out in another worktree")
+		if u.checkOut(run); u.cluster == nil {
+			assert.Contains(t, run.Stderr, "main is checked out in another worktree")
+		}
 		assert.Contains(t, strings.Join(run.verification().Notes, "\n"), "/main/.git/objects")
 		assert.Equal(t, "second first", u.onHost("git status --porcelain; git log -1 --format=%s; git log --format=%s main"))
 	})

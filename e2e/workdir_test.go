@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"fmt"
 	"io"
 	"os"
 	"path/filepath"
@@ -36,6 +37,24 @@ func (u *user) onHost(script string) string {
 func (u *user) inSandbox(script string, flags ...string) *invocation {
 	u.t.Helper()
 	return u.sh(workdirShell+script, flags...)
+}
+
+// copyFlags lists the ways in which the engine can work.
+func (u *user) copyFlags() []string {
+	if u.cluster != nil {
+		return []string{"--copy"}
+	}
+	return []string{"--copy", "--copy=false"}
+}
+
+// checkOut gives the workdir a run's branch and files, unless it has worked in place.
+func (u *user) checkOut(i *invocation) {
+	u.t.Helper()
+	if u.cluster != nil {
+		u.keep(i)
+		u.onHost(fmt.Sprintf("git fetch -qu %s/commits.bundle %[2]s:%[2]s; git symbolic-ref HEAD refs/heads/%[2]s; git reset -q",
+			i.Out, i.result().Branch))
+	}
 }
 
 // paused runs before in a sandbox. After resume, after follows.
@@ -82,7 +101,8 @@ func TestPathRulesBindEveryProcess(t *testing.T) {
 		assert.NotContains(t, run.Stdout, "SECRET")
 		assert.Equal(t, []string{"a/b/free", "src/main"}, run.result().ChangedFiles)
 		assert.Subset(t, withStatus(run.verification(), verify.Pass), []string{"rules.path:Write(tests/**)", "rules.path:Read(./.env)"})
-		assert.Equal(t, before, u.onHost("rm -r node_modules; git status --porcelain; ls -A; cat .env a/b/tests/t .git/config"))
+		assert.Equal(t, before, u.onHost("rm -rf node_modules; git status --porcelain; ls -A; cat .env a/b/tests/t .git/config"))
+		u.checkOut(run)
 		assert.Equal(t, "third a/b/free src/main SECRET-new",
 			u.onHost("git fsck >&2; git show --format=%s --name-only; git show HEAD:.env"))
 	})
@@ -136,6 +156,12 @@ func TestNextStartFinishesAKilledRun(t *testing.T) {
 		u.onHost("put a old" + firstCommit)
 		run, _ := u.paused("put a new; git commit -qam second; put .claude/settings.json", "")
 		run.signal(syscall.SIGKILL).wait()
+		if u.cluster != nil { // The work goes with the pod.
+			u.cluster.awaitNothingLeft()
+			assert.Equal(t, "old\nfirst\n", u.inSandbox("no ls .claude; cat a; git log --format=%s").exits(0).Stdout)
+			assert.Empty(t, u.onHost("ls ~/.local/state/sandboxrun/workspaces"))
+			return
+		}
 		assert.FileExists(t, u.path(".claude/settings.json"))
 
 		next := u.inSandbox("no ls .claude; git log -1 --format=%s").exits(0)

@@ -4,4 +4,4 @@
 
 test-cluster:
 	@scripts/install-packages $(RUN_PACKAGES) $(TEST_PACKAGES)
-	scripts/as-root scripts/with-cluster scripts/cluster/test
+	scripts/as-root env CLUSTER_TESTS='$(value CLUSTER_TESTS)' scripts/with-docker scripts/with-cluster scripts/cluster/test
