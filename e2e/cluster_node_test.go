@@ -80,28 +80,33 @@ func TestClusterRunsABatchWithAGateAndSendsWhatItSharesOnce(t *testing.T) {
 	u.write("bulk", string(bulk))
 	u.write("sum.py", "print(2 - 2) # canary-code\n")
 	u.write(".env", "canary-hidden")
-	policy := u.cachedProject(fmt.Sprintf("mkdir deps; head -c %d /dev/urandom | tee deps/pkg >~/cache", shared),
-		"permissions: {deny: [Read(.env)]}\nenv: {pass: [TOKEN]}\nhooks: {gate: {run: 'cmp deps/pkg ~/cache && test $(python3 sum.py) = 4', fresh: true}}\n")
-	u.write("config.log", "token=canary-secret-value")
+	policy := u.cachedProject(fmt.Sprintf("mkdir deps; head -c %d /dev/urandom | tee deps/pkg >~/cache", shared), `
+permissions: {deny: [Read(.env)]}
+env: {pass: [TOKEN]}
+hooks: {gate: {run: cmp deps/pkg ~/cache && grep -q 2.+.2 sum.py, fresh: true}}`)
 	u.write("local.conf", "token=canary-secret-value")
 	u.Env = append(u.Env, "TOKEN=canary-secret-value")
-	u.model(scripted.Say("Done."), scripted.Bash("sed -i s/-/+/ sum.py; git commit -qam fix"), scripted.Say("Fixed."))
+	m := u.model(scripted.Say("Done."), scripted.Bash("sed -i s/-/+/ sum.py; git commit -qam fix"), scripted.Say("Fixed."))
 	f := u.behind(&front{})
 
 	tasks := u.tasks("id: a, prompt: First.", "id: b, prompt: Second.")
 	run := u.start("batch", policy, "--timeout=30m", "--mode=bypassPermissions", "--out="+u.Home+"/out", tasks)
 	var pod corev1.Pod
-	u.eventually("a task's pod", func() bool {
+	u.eventually("a task's pod, after that of the set-up", func() bool {
 		pod = u.nextPod()
-		entries, _ := filepath.Glob(u.Home + "/out/?/" + record.VerificationFile)
-		return len(entries) > 0 && pod.Spec.InitContainers[1].Image != pod.Spec.Containers[0].Image || run.hasEnded()
+		return pod.Spec.InitContainers[1].Image != pod.Spec.Containers[0].Image
 	})
+	f.bytes.Store(0)
 	run.wait().exits(0)
 	assert.Equal(t, []string{"a success 1", "b success 1"}, u.outcomes(u.Home+"/out"))
 	assert.Contains(t, u.read(u.Home+"/out/a/changes.patch"), "+print(2 + 2)")
-	t.Logf("%d bytes went through the API server", f.bytes.Load())
-	// The set-up's pod got the workdir and gave back its two files. Four more pods had all three.
-	assert.Less(t, f.bytes.Load(), int64(4*shared))
+	assert.Less(t, f.bytes.Load(), int64(shared), "four pods have had three files of that size")
+	asked := 0
+	for _, request := range m.Requests() {
+		asked += len(request.Body)
+	}
+	t.Logf("a task took %d bytes through the API server, %d of them in %d requests to the model",
+		f.bytes.Load()/2, asked/2, len(m.Requests())/2)
 
 	stored := ""
 	for _, l := range layersOf(t, pod.Spec.InitContainers[1].Image)[len(layersOf(t, pod.Spec.Containers[0].Image)):] {

@@ -71,7 +71,7 @@ var podWeakenings = []podWeakening{
 		edit: func(s *corev1.PodSpec) { s.Containers[0].SecurityContext.ReadOnlyRootFilesystem = new(false) },
 	},
 	{
-		name: "an open log", field: "terminationMessagePath was changed", trips: "filesystem.termination-log", admitted: true,
+		name: "an open log", field: "terminationMessagePath was changed", trips: "filesystem.mounts", admitted: true,
 		edit: func(s *corev1.PodSpec) { s.Containers[0].TerminationMessagePath = corev1.TerminationMessagePathDefault },
 	},
 	{
@@ -99,8 +99,10 @@ var podWeakenings = []podWeakening{
 		},
 	},
 	{
-		name: "root", field: "runAsUser was added",
-		edit: func(s *corev1.PodSpec) { s.Containers[1].SecurityContext.RunAsUser = new(int64(0)) },
+		name: "root", field: "runAsUser was added", trips: "identity.user filesystem.termination-log",
+		edit: func(s *corev1.PodSpec) {
+			s.Containers[0].SecurityContext.RunAsUser, s.Containers[0].SecurityContext.RunAsNonRoot = new(int64(0)), new(false)
+		},
 	},
 	{
 		name: "no seccomp", field: "seccompProfile.type was changed",

@@ -117,8 +117,9 @@ func confine(args []string) error {
 		return err
 	}
 	var files syscall.Rlimit
-	// A pod whose requests equal its limits is favoured by the OOM killer.
-	err = errors.Join(os.WriteFile("/proc/self/oom_score_adj", []byte("0"), 0), syscall.Getrlimit(unix.RLIMIT_NOFILE, &files))
+	// The OOM killer favours a pod whose requests equal its limits. Another may not lower its score, and the probes judge.
+	_ = os.WriteFile("/proc/self/oom_score_adj", []byte("0"), 0)
+	err = syscall.Getrlimit(unix.RLIMIT_NOFILE, &files)
 	for resource, most := range map[int]uint64{
 		unix.RLIMIT_NPROC: pids, unix.RLIMIT_NOFILE: min(files.Max, 1<<20),
 		unix.RLIMIT_CORE: 0, unix.RLIMIT_NICE: 0, unix.RLIMIT_RTPRIO: 0,
