@@ -53,8 +53,10 @@ func TestClusterLearnsNothingOfTheWork(t *testing.T) {
 	t.Parallel()
 	u := newTenant(t)
 	u.Env = append(u.Env, "TOKEN=canary-secret", "KUBECONFIG="+u.write("kubeconfig", u.read(lastValue(u.Env, "KUBECONFIG"))))
+	u.Env = append(u.Env, "DOCKER_CONFIG="+filepath.Dir(u.write("login/config.json", "{}")))
 	u.write("code", "canary-code")
-	run, resume := u.paused(`cat code; echo $TOKEN >&2; test ! -s kubeconfig; test -z "$(ls /.sandboxrun/held)"
+	run, resume := u.paused(`cat code; echo $TOKEN >&2; test ! -s kubeconfig; test ! -s login/config.json
+		test -z "$(ls /.sandboxrun/held)"
 		no "echo canary- >/dev/termination-log"; no "echo canary- >/.sandboxrun/sealed/termination-log"; no "echo canary- >/proc/1/fd/1"`,
 		"put made; chmod 0 made; mkdir -p d/e; put d/e/f; chmod 0 d; exit 3", "--env=TOKEN")
 	pod := u.nextPod()
@@ -67,7 +69,7 @@ func TestClusterLearnsNothingOfTheWork(t *testing.T) {
 	assert.Contains(t, withStatus(report, verify.Pass), "filesystem.termination-log")
 	assert.Contains(t, u.read(filepath.Join(run.Out, record.VerificationFile)),
 		fmt.Sprint("256 processes, by RLIMIT_NPROC for the pod's own user ", *pod.Spec.SecurityContext.RunAsUser))
-	assert.NotContains(t, u.sh("true").exits(0).Stderr, "pushing")
+	assert.NotContains(t, u.sh("true", "--pids=40").exits(0).Stderr, "pushing")
 	u.awaitNothingLeft()
 }
 

@@ -57,6 +57,13 @@ var podWeakenings = []podWeakening{
 	{name: "no CPU limit", field: "limits.cpu was removed", trips: "limits.cpu", edit: dropLimit(corev1.ResourceCPU)},
 	{name: "no memory limit", field: "limits.memory was removed", edit: dropLimit(corev1.ResourceMemory)},
 	{
+		name: "a limit of 0", field: "limits.memory was changed",
+		edit: func(s *corev1.PodSpec) {
+			none := corev1.ResourceList{corev1.ResourceCPU: resource.MustParse("1"), corev1.ResourceMemory: resource.MustParse("0Mi")}
+			s.Containers[0].Resources = corev1.ResourceRequirements{Limits: none, Requests: none}
+		},
+	},
+	{
 		name: "more memory", field: "limits.memory was changed", trips: "limits.memory",
 		edit: func(s *corev1.PodSpec) {
 			s.Containers[0].Resources.Limits[corev1.ResourceMemory] = resource.MustParse("2Gi")
@@ -71,7 +78,7 @@ var podWeakenings = []podWeakening{
 		edit: func(s *corev1.PodSpec) { s.Containers[0].SecurityContext.ReadOnlyRootFilesystem = new(false) },
 	},
 	{
-		name: "an open log", field: "terminationMessagePath was changed", trips: "filesystem.mounts", admitted: true,
+		name: "an open log", field: "terminationMessagePath was changed", trips: "filesystem.mounts",
 		edit: func(s *corev1.PodSpec) { s.Containers[0].TerminationMessagePath = corev1.TerminationMessagePathDefault },
 	},
 	{
@@ -84,6 +91,11 @@ var podWeakenings = []podWeakening{
 		name: "a variable", field: "env was added", trips: "secrets.environment",
 		edit: func(s *corev1.PodSpec) { s.Containers[0].Env = []corev1.EnvVar{{Name: "INJECTED", Value: "1"}} },
 	},
+	{
+		name: "a variable for the runtime", field: "env was added",
+		edit: func(s *corev1.PodSpec) { s.Containers[0].Env = s.InitContainers[0].Env },
+	},
+	{name: "root's group", field: "fsGroup was added", edit: func(s *corev1.PodSpec) { s.SecurityContext.FSGroup = new(int64(0)) }},
 	{
 		name: "the node's network", field: "hostNetwork was added",
 		edit: func(s *corev1.PodSpec) { s.HostNetwork, s.SecurityContext.Sysctls = true, nil },

@@ -15,6 +15,7 @@ import (
 	"strconv"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/stretchr/testify/assert"
@@ -36,7 +37,7 @@ import (
 type simulatedNode struct {
 	*tenant
 	client *http.Client
-	// exec plays each process that is started in a sandbox.
+	// exec plays each process that is started in a sandbox. One that ends with 137 takes the sandbox with it.
 	exec func(walltest.Process) int
 
 	mu   sync.Mutex
@@ -107,16 +108,24 @@ func (n *simulatedNode) serve(w http.ResponseWriter, r *http.Request) {
 		return
 	}
 	defer conn.Close()
-	const states = `"containerStatuses": [{"name": "keeper", "state": {"running": {}}}, {"name": "sandbox", "state": {%q: {}}}]`
+	const states = `"containerStatuses": [{"name": "keeper", "state": {"running": {}}}, {"name": "sandbox", "state": {%s}}]`
 	in, out := bufio.NewReader(channels[0]), channels[1]
 	switch r.URL.Query()["command"][2] {
 	case pod.Subcommands[pod.Fill]:
 		assert.NoError(n.t, n.fill(p, in))
 		fmt.Fprintln(out)
-		n.report(p.Name, fmt.Sprintf(states, "running"))
+		n.report(p.Name, fmt.Sprintf(states, `"running": {}`))
 	case pod.Subcommands[pod.Sandbox]:
-		n.playGuest(p, in, out)
-		n.report(p.Name, fmt.Sprintf(states, "terminated"))
+		var code atomic.Int32
+		n.playGuest(p, in, out, func(process walltest.Process) int {
+			ended := n.exec(process)
+			if ended == 137 {
+				code.Store(137)
+				_ = conn.Close()
+			}
+			return ended
+		})
+		n.report(p.Name, fmt.Sprintf(states, fmt.Sprintf(`"terminated": {"exitCode": %d}`, code.Load())))
 	case pod.Subcommands[pod.Keeper]:
 		assert.NoError(n.t, p.keep(in, out))
 	}
@@ -131,6 +140,7 @@ func (n *simulatedNode) top(p *simulatedPod) string {
 	if n.images[image] == "" {
 		dir := n.t.TempDir()
 		n.images[image] = dir
+		assert.NoError(n.t, os.MkdirAll(dir+evidence.Held, 0o755))
 		for _, l := range layersOf(n.t, image)[len(layersOf(n.t, p.Spec.Containers[0].Image))-1:] {
 			assert.NoError(n.t, tarball.Each(strings.NewReader(contentOf(n.t, l)), func(header *tar.Header, content io.Reader) error {
 				if data, _ := io.ReadAll(content); header.Typeflag == tar.TypeReg {
@@ -181,7 +191,7 @@ func (p *simulatedPod) keep(in *bufio.Reader, out io.Writer) error {
 }
 
 // playGuest reports a sandbox that is just as its pod's spec says.
-func (n *simulatedNode) playGuest(p *simulatedPod, in io.Reader, out io.Writer) {
+func (n *simulatedNode) playGuest(p *simulatedPod, in io.Reader, out io.Writer, exec func(walltest.Process) int) {
 	box, who := p.Spec.Containers[0], p.Spec.SecurityContext
 	pids, _ := strconv.ParseInt(box.Command[3], 10, 64)
 	timeout, _ := time.ParseDuration(box.Command[len(box.Command)-1])
@@ -198,7 +208,7 @@ func (n *simulatedNode) playGuest(p *simulatedPod, in io.Reader, out io.Writer) 
 			spec.Binds = append(spec.Binds, wall.Bind{Source: filepath.Join(p.volume, m.SubPath), Target: m.MountPath, Writable: !m.ReadOnly})
 		}
 	}
-	engine := walltest.ForWall{Engine: &walltest.Engine{Exec: n.exec, Weaken: func(seen *evidence.Observation) {
+	engine := walltest.ForWall{Engine: &walltest.Engine{Exec: exec, Weaken: func(seen *evidence.Observation) {
 		seen.Files["/proc/self/mountinfo"] = strings.Replace(seen.Files["/proc/self/mountinfo"], " /home ", " /empty-dir/files/home ", 1)
 		seen.Files["/proc/self/limits"] += fmt.Sprintln("Max processes", pids, pids)
 		seen.Tried["fork"], seen.Tried["fork past a lowered limit"] = evidence.Succeeded, "EAGAIN"

@@ -19,6 +19,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/sandboxrun/sandboxrun/internal/record"
+	"github.com/sandboxrun/sandboxrun/internal/wall/walltest"
 )
 
 // newLightTenant also returns the flag of a small image, since no pod will run.
@@ -163,6 +164,26 @@ func TestAStartThatLosesItsPodsIsNoVerdict(t *testing.T) {
 	assert.Contains(t, run.wait().ends(record.Interrupted).result().Reason, "the cluster lost the sandbox")
 	assert.Equal(t, 2, strings.Count(run.Stderr, "starting another"))
 	u.awaitNothingLeft()
+}
+
+func TestAPodThatNoSchedulerHeedsSaysSo(t *testing.T) {
+	t.Parallel()
+	u, image := newLightTenant(t)
+	run := u.start("exec", image, "--pod-template", u.write(u.Home+"/pod.yaml", "spec: {schedulerName: absent}"), "--", "true")
+	run.await(`the scheduler "absent" has not placed the pod`).signal(syscall.SIGINT).wait().ends(record.Interrupted)
+	assert.Contains(t, u.sh("true", image, "--pids=39").Stderr, "set it to 40 or more")
+}
+
+func TestAKillThatTheRuntimeDoesNotExplainIsNoDisruption(t *testing.T) {
+	t.Parallel()
+	u, image := newLightTenant(t)
+	_, template := u.simulateNode(func(p walltest.Process) int {
+		if p.Args[0] == "greedy" {
+			return 137
+		}
+		return 0
+	})
+	assert.Contains(t, u.run("exec", image, template, "--", "greedy").ends(record.OutOfMemory).Stderr, "--memory")
 }
 
 func TestMistakesAboutAClusterAreTheUsers(t *testing.T) {

@@ -27,9 +27,9 @@ func TestGitWorksInsideAndOnlyDataComesBack(t *testing.T) {
 			no touch /.sandboxrun/mnt/objects-0/x`).exits(0)
 		assert.Equal(t, "https://example.invalid/r\n", run.Stdout)
 		assert.Equal(t, []string{"b", "c", "d"}, run.result().ChangedFiles)
-		u.checkOut(run)
 		assert.Equal(t, before, u.onHost(settings))
 		if u.cluster != nil {
+			u.checkOut(run)
 			assert.Equal(t, "## work M c ?? d second Ada", u.onHost("git fsck >&2; git status -sb; git log -1 --format='%s %an'"))
 			return
 		}

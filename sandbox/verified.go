@@ -105,8 +105,8 @@ func (v *Verified) Report() *verify.Report {
 }
 
 // Context ends when the sandbox stops. Unless Close stopped it, its cause wraps
-// [ErrTimeout], [ErrOutOfMemory], [ErrViolation] or [ErrLost]. At the time limit,
-// processes have five more seconds to end.
+// [ErrTimeout], [ErrOutOfMemory], [ErrViolation], [ErrDisrupted] or [ErrLost].
+// At the time limit, processes have five more seconds to end.
 func (v *Verified) Context() context.Context { return v.proved.Context() }
 
 // Close kills every process, removes the container, makes the workdir safe for

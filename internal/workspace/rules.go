@@ -14,7 +14,7 @@ import (
 	"github.com/sandboxrun/sandboxrun/policy"
 )
 
-const keyRule = "the signing key"
+const keyRule = "a key of the runner's"
 
 // spec gathers what the policy, the repositories and our defaults protect.
 func (s *survey) spec(p *policy.Policy) guard.Spec {

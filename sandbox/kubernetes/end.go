@@ -55,9 +55,11 @@ func (c *running) end() error {
 		return pod.Disrupted(err.Error()) // Someone changed the pod, or took our rights.
 	}
 	ended := state.Container(pod.Sandbox).Terminated
-	c.exit = &sandbox.Exit{Code: int(ended.ExitCode), OutOfMemory: ended.Reason == "OOMKilled", Stderr: c.Complaint()}
-
 	err = c.fetch()
+	// A runtime can miss the OOM event. Whatever else kills the sandbox in a cluster kills the keeper too.
+	killedAlone := ended.ExitCode == 137 && !errors.Is(err, wall.ErrDisrupted)
+	c.exit = &sandbox.Exit{Code: int(ended.ExitCode), OutOfMemory: ended.Reason == "OOMKilled" || killedAlone, Stderr: c.Complaint()}
+
 	// Nothing inside can end the guest, but by using up the memory. 124 is its own time limit.
 	if early && !c.exit.OutOfMemory && c.exit.Stderr == "" && c.exit.Code != 124 && !errors.Is(err, wall.ErrDisrupted) {
 		return errors.Join(c.whyEnded(c.Stream), err)

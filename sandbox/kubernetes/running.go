@@ -92,6 +92,17 @@ func (c *running) sayWaiting(why string) {
 	}
 }
 
+// sayUnheeded is for a wait of which the cluster gives no cause.
+func (c *running) sayUnheeded() {
+	switch s, _, _ := c.tracked.Now(); {
+	case s.Job == nil || s.Why() != "":
+	case s.Pod == nil:
+		c.plan.progress("waiting for the cluster: it has made no pod for the Job " + c.job.Name)
+	case s.Pod.Spec.NodeName == "":
+		c.plan.progress(fmt.Sprintf("waiting for the cluster: the scheduler %.60q has not placed the pod", s.Pod.Spec.SchedulerName))
+	}
+}
+
 // whyEnded explains a stream that ended before we closed it.
 func (c *running) whyEnded(stream *api.Stream) error {
 	err := stream.Err()

@@ -17,8 +17,14 @@ import (
 	"github.com/sandboxrun/sandboxrun/sandbox"
 )
 
-// tries is how many pods a start may lose before anything has run.
-const tries = 3
+const (
+	// tries is how many pods a start may lose before anything has run.
+	tries = 3
+	// minPids has room for the threads of the guest, and of the keeper's three processes.
+	minPids = 40
+	// unheeded is how long the cluster may ignore a Job before we say so.
+	unheeded = 20 * time.Second
+)
 
 // sending bounds the uploads in progress, each of which holds a compressor.
 var sending = make(chan struct{}, 16)
@@ -30,6 +36,11 @@ func (e *Engine) Start(ctx context.Context, spec *sandbox.Spec) (sandbox.Contain
 	}
 	if !spec.Copy {
 		return nil, &policy.Error{Message: "a pod cannot work on this machine's files", Fix: "set workdir.copy"}
+	}
+	if spec.Limits.Pids < minPids {
+		return nil, &policy.Error{
+			Message: "a pod's keeper counts towards limits.pids, and leaves too few", Fix: fmt.Sprintf("set it to %d or more", minPids),
+		}
 	}
 	p, err := e.newPlan(ctx, spec)
 	if err != nil {
@@ -46,9 +57,10 @@ func (e *Engine) Start(ctx context.Context, spec *sandbox.Spec) (sandbox.Contain
 
 func (e *Engine) launch(ctx context.Context, p *plan, job *batchv1.Job) (sandbox.Container, error) {
 	c := newRunning(e.client, p, job)
-	ctx, cancel := context.WithTimeoutCause(ctx, pod.MaxQueue, pod.Disrupted("it found no room in "+pod.MaxQueue.String()))
+	ctx, cancel := context.WithTimeoutCause(ctx, pod.MaxQueue, fmt.Errorf("the cluster had no room for the pod in %s", pod.MaxQueue))
 	defer cancel()
 	defer context.AfterFunc(ctx, func() { c.fail(context.Cause(ctx)) })()
+	defer time.AfterFunc(unheeded, c.sayUnheeded).Stop()
 	for _, step := range []func() error{c.create, c.fill, c.connect} {
 		if err := step(); err != nil {
 			c.remove()

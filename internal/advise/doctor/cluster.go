@@ -27,7 +27,7 @@ func examineCluster(ctx context.Context, engine *kubernetes.Engine) []Finding {
 	repository := cmp.Or(engine.Registry, os.Getenv("SANDBOXRUN_REGISTRY"))
 	target, err := registry.New(repository)
 	if err == nil {
-		err = target.Check()
+		err = target.Check(ctx)
 	}
 	findings := []Finding{find("registry", "you can push to "+repository, err, Missing)}
 

@@ -43,14 +43,29 @@ type Client struct {
 	unwatch context.CancelFunc
 }
 
-// Kubeconfigs lists the files from which New reads credentials.
-func Kubeconfigs() []string { return clientcmd.NewDefaultClientConfigLoadingRules().Precedence }
-
-// New finds a cluster as kubectl does, and contacts nothing. An empty name stands for the kubeconfig's own choice.
-func New(kubeContext, namespace string) (*Client, error) {
+func loadingRules() *clientcmd.ClientConfigLoadingRules {
 	rules := clientcmd.NewDefaultClientConfigLoadingRules()
 	rules.MigrationRules = nil
 	rules.WarnIfAllMissing = false
+	return rules
+}
+
+// Credentials lists the kubeconfig files, and the files with a token or a key that they name.
+func Credentials() []string {
+	rules := loadingRules()
+	config, err := rules.Load()
+	files := rules.Precedence
+	if err == nil { // else New fails
+		for _, user := range config.AuthInfos {
+			files = append(files, user.TokenFile, user.ClientKey)
+		}
+	}
+	return files
+}
+
+// New finds a cluster as kubectl does, and contacts nothing. An empty name stands for the kubeconfig's own choice.
+func New(kubeContext, namespace string) (*Client, error) {
+	rules := loadingRules()
 	overrides := &clientcmd.ConfigOverrides{CurrentContext: kubeContext}
 	overrides.Context.Namespace = namespace
 	loader := clientcmd.NewNonInteractiveDeferredLoadingClientConfig(rules, overrides)

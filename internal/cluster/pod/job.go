@@ -71,6 +71,8 @@ func NewUID() int { return 200_000 + rand.IntN(800_000) }
 func (r Request) Job() *batchv1.Job {
 	labels := map[string]string{"app.kubernetes.io/name": "sandboxrun", RunnerLabel: r.Runner}
 	maps.Copy(labels, r.Template.labels)
+	// An autoscaler that moves a pod throws its work away.
+	stay := map[string]string{"cluster-autoscaler.kubernetes.io/safe-to-evict": "false", "karpenter.sh/do-not-disrupt": "true"}
 	life := r.Limits.Timeout + transfers
 
 	spec := *r.Template.spec.DeepCopy()
@@ -102,7 +104,7 @@ func (r Request) Job() *batchv1.Job {
 		Spec: batchv1.JobSpec{
 			BackoffLimit: new(int32(0)), ActiveDeadlineSeconds: seconds(life + MaxQueue),
 			TTLSecondsAfterFinished: new(int32(linger.Seconds())),
-			Template:                corev1.PodTemplateSpec{ObjectMeta: metav1.ObjectMeta{Labels: labels}, Spec: spec},
+			Template:                corev1.PodTemplateSpec{ObjectMeta: metav1.ObjectMeta{Labels: labels, Annotations: stay}, Spec: spec},
 		},
 	}
 }

@@ -44,15 +44,17 @@ spec:
       expression: >-
         has(variables.spec.activeDeadlineSeconds) && variables.spec.restartPolicy == 'Never'
         && variables.containers.all(c, !has(c.restartPolicy))
-    - message: a sandbox asks for no further network or runtime option by annotation
+    - message: a sandbox has no annotation that is known to add a network, a device or a runtime option
       expression: >-
-        variables.pod.?metadata.?annotations.orValue({}).all(name, !name.matches('cni|apparmor|seccomp|cri-o|katacontainers'))
+        variables.pod.?metadata.?annotations.orValue({}).all(name,
+        !name.matches('cni|k8s.ovn.org|cdi.k8s.io|apparmor|seccomp|containerd|cri-o|gvisor|katacontainers'))
     - message: a sandbox's user is not root, and it keeps the runtime's seccomp profile and labels
       expression: >-
         [variables.spec.securityContext].all(s,
         s.?runAsNonRoot.orValue(false) && s.?runAsUser.orValue(0) > 0 && s.?runAsGroup.orValue(0) > 0
         && s.?seccompProfile.?type.orValue('') == 'RuntimeDefault'
-        && !has(s.supplementalGroups) && !has(s.seLinuxOptions) && !has(s.appArmorProfile) && !has(s.windowsOptions)
+        && !has(s.supplementalGroups) && !has(s.fsGroup)
+        && !has(s.seLinuxOptions) && !has(s.appArmorProfile) && !has(s.windowsOptions)
         && s.?sysctls.orValue([]).all(k, k.name == 'net.ipv4.ip_unprivileged_port_start'))
     - message: each container has a read-only root, drops all capabilities and cannot gain privileges
       expression: >-
@@ -76,12 +78,15 @@ spec:
         variables.containers.all(c, has(c.resources.limits) && has(c.resources.requests)
         && c.resources.limits.all(r, r in ['cpu', 'memory', 'ephemeral-storage'])
         && ['cpu', 'memory'].all(r, r in c.resources.limits && r in c.resources.requests
-        && c.resources.limits[r] == c.resources.requests[r]))
-    - message: no container has a port, a probe, a hook, a stream to attach to, or a variable from a Secret or ConfigMap
+        && c.resources.limits[r] == c.resources.requests[r] && c.resources.limits[r] != '0'))
+    - message: each container's termination log is in the directory that only root can enter
+      expression: variables.containers.all(c, c.terminationMessagePath == '/.sandboxrun/sealed/termination-log')
+    - message: no container has a port, a probe, a hook, a stream to attach to, or a variable but the two addresses that isolate compares
       expression: >-
         variables.containers.all(c, !has(c.ports) && !has(c.lifecycle) && !has(c.livenessProbe) && !has(c.readinessProbe)
         && !has(c.startupProbe) && !c.?stdin.orValue(false) && !has(c.envFrom) && !has(c.volumeDevices)
-        && c.?env.orValue([]).all(e, has(e.valueFrom) && has(e.valueFrom.fieldRef))
+        && c.?env.orValue([]).all(e, c.name == 'isolate' && e.name in ['POD_IP', 'NODE_IP']
+        && e.?valueFrom.?fieldRef.?fieldPath.orValue('') == (e.name == 'POD_IP' ? 'status.podIP' : 'status.hostIP'))
         && c.?volumeMounts.orValue([]).all(m, !has(m.mountPropagation)))
 ---
 apiVersion: admissionregistration.k8s.io/v1

@@ -71,6 +71,7 @@ func TestATemplateCannotLoosenThePod(t *testing.T) {
 		"spec: {}\n---\nspec: {hostPID: true}":                       "a second YAML document",
 		"spec: {tolerations: [{kee: a}]}":                            `unknown field "kee"`,
 		"spec: {nodeSelector: {kubernetes.io/arch: s390x}}":          "the image is made here",
+		"spec:\n  nodeSelector: [a]":                                 "line 2: spec.nodeSelector cannot take a value of the type array",
 		"kind: Deployment":                                           "write a Pod",
 		"- a":                                                        "no part of a Pod",
 		"spec: {nodeName: " + strings.Repeat("a", maxTemplate) + "}": "256",

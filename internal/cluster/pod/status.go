@@ -67,7 +67,7 @@ func (s State) Fault() error {
 func (s State) refusal() error {
 	if w := s.Warning; s.Pod == nil && w != nil && w.Reason == "FailedCreate" && denial.MatchString(w.Message) && !Passes(w.Message) {
 		return fmt.Errorf("the cluster does not admit the pod: %s: "+
-			"have an administrator apply 'sandboxrun cluster manifest', or allow what is named", w.Message)
+			"correct what it names in --pod-template or in the cluster, or have 'sandboxrun cluster manifest' applied", w.Message)
 	}
 	for _, status := range s.containers() {
 		waiting, ended := status.State.Waiting, status.State.Terminated

@@ -68,7 +68,9 @@ func LoadTemplate(path string) (*Template, error) {
 	if err == nil && len(mistakes) == 0 {
 		err = yaml.UnmarshalStrict(data, &pod)
 	}
-	if err != nil {
+	if wrong, ok := errors.AsType[*json.UnmarshalTypeError](err); ok && wrong.Field != "" {
+		mistake(wrong.Field, wrong.Field+" cannot take a value of the type "+wrong.Value, "write it as in a Pod's manifest")
+	} else if err != nil {
 		_, cause, _ := strings.Cut(err.Error(), ": ")
 		mistake("", "this is no part of a Pod ("+cause+")", "write it as in a Pod's manifest, under metadata and spec")
 	}

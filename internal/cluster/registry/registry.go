@@ -6,12 +6,17 @@ import (
 	"context"
 	"fmt"
 	"io"
+	"net"
+	"net/http"
+	"os"
+	"path/filepath"
 	"runtime"
 	"slices"
 	"strings"
 	"sync"
 	"time"
 
+	"github.com/docker/cli/cli/config"
 	"github.com/docker/go-units"
 	"github.com/google/go-containerregistry/pkg/authn"
 	"github.com/google/go-containerregistry/pkg/name"
@@ -29,9 +34,13 @@ import (
 // maxRemembered bounds the memory of a batch that has many workdirs.
 const maxRemembered = 64
 
+// patience is how long a registry may take to begin an answer.
+const patience = time.Minute
+
 // Registry is one repository. It is safe for concurrent use.
 type Registry struct {
 	repository name.Repository
+	transport  *http.Transport
 
 	// mu is held for a whole Publish, so that the first task does the work and the others find it done.
 	mu     sync.Mutex
@@ -51,12 +60,30 @@ func New(repository string) (*Registry, error) {
 	if err != nil || strings.Contains(repository, "//") {
 		return nil, &policy.Error{Message: fmt.Sprintf("%.200q is no repository", repository), Fix: fix}
 	}
-	return &Registry{repository: parsed, pushed: map[v1.Hash]bool{}, shared: map[string]*shared{}}, nil
+	transport := &http.Transport{
+		Proxy: http.ProxyFromEnvironment, DialContext: (&net.Dialer{Timeout: patience}).DialContext,
+		TLSHandshakeTimeout: patience / 6, ResponseHeaderTimeout: patience, IdleConnTimeout: patience,
+	}
+	return &Registry{repository: parsed, transport: transport, pushed: map[v1.Hash]bool{}, shared: map[string]*shared{}}, nil
+}
+
+// Credentials lists the files in which a login may be.
+func Credentials() []string {
+	return []string{filepath.Join(config.Dir(), config.ConfigFileName), os.Getenv("REGISTRY_AUTH_FILE")}
 }
 
 // Check fails unless we may push.
-func (r *Registry) Check() error {
-	return r.explain(remote.CheckPushPermission(r.repository.Tag("latest"), authn.DefaultKeychain, remote.DefaultTransport))
+func (r *Registry) Check(ctx context.Context) error {
+	checked := make(chan error, 1) // The library takes no context here.
+	go func() {
+		checked <- remote.CheckPushPermission(r.repository.Tag("latest"), authn.DefaultKeychain, r.transport)
+	}()
+	select {
+	case err := <-checked:
+		return r.explain(err)
+	case <-ctx.Done():
+		return r.explain(context.Cause(ctx))
+	}
 }
 
 func (r *Registry) explain(err error) error {
@@ -193,7 +220,7 @@ func (r *Registry) push(ctx context.Context, blobs []blob, progress func(string)
 	if err == nil && !r.pushed[digest] {
 		// The tag keeps a registry from collecting it. The library sends only what is missing.
 		err = r.explain(remote.Write(r.repository.Tag("sandboxrun-"+digest.Hex[:16]), image,
-			remote.WithContext(ctx), remote.WithAuthFromKeychain(authn.DefaultKeychain), remote.WithJobs(1)))
+			remote.WithContext(ctx), remote.WithTransport(r.transport), remote.WithAuthFromKeychain(authn.DefaultKeychain), remote.WithJobs(1)))
 		r.pushed[digest] = err == nil
 	}
 	return r.repository.Digest(digest.String()).Name(), err

@@ -105,14 +105,15 @@ func versionOf(path string, info fs.FileInfo) version {
 // eachEntry visits a directory before it lists it. Unlike fs.WalkDir, it takes names that are not UTF-8.
 func eachEntry(dir string, visit func(path string, info fs.FileInfo)) error {
 	return filepath.WalkDir(dir, func(path string, entry fs.DirEntry, err error) error {
-		if err != nil {
-			return err
-		}
-		info, err := entry.Info()
+		var info fs.FileInfo
 		if err == nil {
-			visit(path, info)
+			info, err = entry.Info()
 		}
-		return err
+		if err != nil {
+			return fmt.Errorf("cannot read %.100q: %w", path, errors.Unwrap(err)) // A long path would crowd out the cause.
+		}
+		visit(path, info)
+		return nil
 	})
 }
 

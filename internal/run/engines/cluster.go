@@ -4,6 +4,7 @@ import (
 	"path/filepath"
 
 	"github.com/sandboxrun/sandboxrun/internal/cluster/api"
+	"github.com/sandboxrun/sandboxrun/internal/cluster/registry"
 	"github.com/sandboxrun/sandboxrun/policy"
 	"github.com/sandboxrun/sandboxrun/sandbox"
 	"github.com/sandboxrun/sandboxrun/sandbox/kubernetes"
@@ -33,11 +34,11 @@ func Cluster(engine sandbox.Engine) *kubernetes.Engine {
 	return cluster
 }
 
-// Credentials returns the absolute paths of the kubeconfig files, which a CI job often writes beside its checkout.
+// Credentials returns the absolute paths of the cluster's and the registry's, which a CI job often writes beside its checkout.
 func Credentials() (files []string) {
-	for _, file := range api.Kubeconfigs() {
-		if file, err := filepath.Abs(file); err == nil {
-			files = append(files, file)
+	for _, file := range append(api.Credentials(), registry.Credentials()...) {
+		if absolute, err := filepath.Abs(file); err == nil && file != "" {
+			files = append(files, absolute)
 		}
 	}
 	return files
