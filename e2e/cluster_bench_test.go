@@ -32,7 +32,7 @@ func runCrowd(t testing.TB, size int) crowd {
 
 	var arrived atomic.Int32
 	all := make(chan struct{})
-	f, template := u.simulateNode(u.playCLI(100<<10, func(gone <-chan struct{}) {
+	node, template := u.simulateNode(u.playCLI(100<<10, func(gone <-chan struct{}) {
 		if int(arrived.Add(1)) == size {
 			close(all)
 		}
@@ -47,7 +47,7 @@ func runCrowd(t testing.TB, size int) crowd {
 	}
 	out := t.TempDir()
 	run := u.start("batch", "--image=rootfs:"+u.tinyRoot(""), template, "--out", out, "--jobs", strconv.Itoa(size), u.tasks(tasks...))
-	c := crowd{megabytes: run.peakMegabytes(), calls: f.calls}
+	c := crowd{megabytes: run.peakMegabytes(), calls: node.front.calls}
 	run.wait().exits(0)
 	c.cpuSeconds = (run.Cmd.ProcessState.UserTime() + run.Cmd.ProcessState.SystemTime()).Seconds()
 	require.Contains(t, u.read(fmt.Sprintf("%s/t%d/changes.patch", out, size-1)), "goodbye")

@@ -37,8 +37,12 @@ import (
 type simulatedNode struct {
 	*tenant
 	client *http.Client
+	front  *front
 	// exec plays each process that is started in a sandbox. One that ends with 137 takes the sandbox with it.
 	exec func(walltest.Process) int
+
+	// late is how many sandboxes will have given up before their runner comes.
+	late atomic.Int32
 
 	mu   sync.Mutex
 	pods map[string]*simulatedPod
@@ -52,7 +56,7 @@ type simulatedPod struct {
 }
 
 // simulateNode also returns the flag that keeps the scheduler away from its pods.
-func (u *tenant) simulateNode(exec func(walltest.Process) int) (*front, string) {
+func (u *tenant) simulateNode(exec func(walltest.Process) int) (*simulatedNode, string) {
 	n := &simulatedNode{tenant: u, exec: exec, pods: map[string]*simulatedPod{}, images: map[string]string{}}
 	var err error
 	n.client, err = rest.HTTPClientFor(u.admin)
@@ -76,7 +80,8 @@ func (u *tenant) simulateNode(exec func(walltest.Process) int) (*front, string) 
 			}
 		}
 	}()
-	return u.behind(&front{exec: n.serve}), "--pod-template=" + u.write(u.Home+"/pod.yaml", "spec: {schedulerName: simulated}")
+	n.front = u.behind(&front{exec: n.serve})
+	return n, "--pod-template=" + u.write(u.Home+"/pod.yaml", "spec: {schedulerName: simulated}")
 }
 
 func (n *simulatedNode) call(method, path, patch string) io.ReadCloser {
@@ -110,7 +115,12 @@ func (n *simulatedNode) serve(w http.ResponseWriter, r *http.Request) {
 	defer conn.Close()
 	const states = `"containerStatuses": [{"name": "keeper", "state": {"running": {}}}, {"name": "sandbox", "state": {%s}}]`
 	in, out := bufio.NewReader(channels[0]), channels[1]
-	switch r.URL.Query()["command"][2] {
+	subcommand := r.URL.Query()["command"][2]
+	if subcommand == pod.Subcommands[pod.Sandbox] && n.late.Add(-1) >= 0 {
+		return
+	}
+	fmt.Fprintln(out)
+	switch subcommand {
 	case pod.Subcommands[pod.Fill]:
 		assert.NoError(n.t, n.fill(p, in))
 		fmt.Fprintln(out)
@@ -167,8 +177,8 @@ func (n *simulatedNode) fill(p *simulatedPod, in *bufio.Reader) error {
 func (p *simulatedPod) keep(in *bufio.Reader, out io.Writer) error {
 	began := time.Now()
 	fmt.Fprintln(out)
-	if _, err := in.ReadByte(); err != nil {
-		return err
+	if n, _ := in.Discard(1); n == 0 { // The runner has left.
+		return nil
 	}
 	fmt.Fprintln(out, 0)
 	for _, dir := range p.Spec.Containers[1].Command[4:] {

@@ -186,6 +186,14 @@ func TestAKillThatTheRuntimeDoesNotExplainIsNoDisruption(t *testing.T) {
 	assert.Contains(t, u.run("exec", image, template, "--", "greedy").ends(record.OutOfMemory).Stderr, "--memory")
 }
 
+func TestASandboxThatGaveUpOnItsRunnerIsReplaced(t *testing.T) {
+	t.Parallel()
+	u, image := newLightTenant(t)
+	node, template := u.simulateNode(func(walltest.Process) int { return 0 })
+	node.late.Store(2)
+	assert.Equal(t, 2, strings.Count(u.run("exec", image, template, "--", "true").ends(record.Success).Stderr, "starting another"))
+}
+
 func TestMistakesAboutAClusterAreTheUsers(t *testing.T) {
 	t.Parallel()
 	u := newUser(t)

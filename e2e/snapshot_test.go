@@ -67,7 +67,7 @@ func TestASnapshotStandsInForTheSetUp(t *testing.T) {
 			assert.True(t, again.result().Setup.Cached)
 			assert.Equal(t, []string{"edited"}, again.result().ChangedFiles)
 			assert.Empty(t, again.result().Warnings)
-			assert.Contains(t, strings.Join(again.verification().Notes, "\n"), "under an overlay")
+			assert.Equal(t, u.cluster == nil, strings.Contains(strings.Join(again.verification().Notes, "\n"), "under an overlay"))
 		}
 		assert.Equal(t, "own\n", u.host("ls", "deps"))
 

@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"strings"
 	"sync"
 	"time"
 
@@ -115,7 +116,7 @@ func (c *running) whyEnded(stream *api.Stream) error {
 		return context.Cause(c.ctx)
 	case <-time.After(2 * time.Second):
 	}
-	return pod.Disrupted(cmp.Or(err, api.ErrEnded).Error())
+	return pod.Disrupted(strings.TrimSpace(cmp.Or(err, api.ErrEnded).Error() + " " + stream.Complaint()))
 }
 
 // remove deletes the Job. If that fails, the pod still ends with its streams, and the cluster deletes it.

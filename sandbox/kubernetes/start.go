@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"time"
 
 	batchv1 "k8s.io/api/batch/v1"
@@ -104,12 +105,23 @@ func (c *running) open(container, through string) (*api.Stream, error) {
 	return c.client.Connect(c.ctx, state.Pod.Name, through, pod.Subcommands[container]), nil
 }
 
+// greeted waits until the guest has taken a stream. It may have given up on us.
+func (c *running) greeted(stream *api.Stream) error {
+	if _, err := io.ReadFull(stream, make([]byte, 1)); err != nil {
+		return c.whyEnded(stream)
+	}
+	return nil
+}
+
 func (c *running) fill() error {
 	stream, err := c.open(pod.Fill, pod.Fill)
 	if err != nil {
 		return err
 	}
 	defer stream.Close()
+	if err := c.greeted(stream); err != nil {
+		return err
+	}
 	sending <- struct{}{}
 	err = c.plan.send(stream)
 	<-sending
@@ -133,10 +145,12 @@ func (c *running) connect() (err error) {
 	if c.Stream, err = c.open(pod.Sandbox, pod.Keeper); err != nil {
 		return err
 	}
-	c.returns = bufio.NewReader(c.keeper)
-	if _, err := c.returns.ReadByte(); err != nil {
-		return c.whyEnded(c.keeper)
+	for _, stream := range []*api.Stream{c.Stream, c.keeper, c.keeper} { // The keeper's second line says that it has.
+		if err := c.greeted(stream); err != nil {
+			return err
+		}
 	}
+	c.returns = bufio.NewReader(c.keeper)
 	go c.watchDisk()
 	return nil
 }

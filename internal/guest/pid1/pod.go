@@ -29,14 +29,14 @@ func init() {
 	subcommands["pod-confine"] = confine
 }
 
-// patience is how long a container waits for its runner.
-const patience = time.Minute
+// patience is how long a container waits for its runner, whom a busy node tells late that it has started.
+const patience = 3 * time.Minute
 
 func meetingPoint(subcommand string) *net.UnixAddr {
 	return &net.UnixAddr{Net: "unix", Name: "@sandboxrun-" + subcommand}
 }
 
-// await takes the stdio that hand brings, once, and then runs the subcommand that args name.
+// await takes the stdio that hand brings, once, says so with a line, and then runs the subcommand that args name.
 func await(args []string) error {
 	if len(args) == 0 || subcommands[args[0]] == nil || os.Getpid() != 1 {
 		return errors.New("usage, as the first process of a container: pod-await SUBCOMMAND...")
@@ -50,6 +50,7 @@ func await(args []string) error {
 			return err
 		}
 	}
+	fmt.Println()
 	return subcommands[args[0]](args[1:])
 }
 
@@ -84,7 +85,7 @@ func hand(args []string) error {
 		return errors.New("usage: pod-hand SUBCOMMAND")
 	}
 	conn, err := net.DialUnix("unix", nil, meetingPoint(args[0]))
-	for began := time.Now(); err != nil && time.Since(began) < patience; {
+	for began := time.Now(); err != nil && time.Since(began) < patience/3; {
 		time.Sleep(20 * time.Millisecond)
 		conn, err = net.DialUnix("unix", nil, meetingPoint(args[0]))
 	}
