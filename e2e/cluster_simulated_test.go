@@ -61,27 +61,33 @@ func (u *tenant) simulateNode(exec func(walltest.Process) int) (*simulatedNode, 
 	var err error
 	n.client, err = rest.HTTPClientFor(u.admin)
 	require.NoError(u.t, err)
-	events := n.call(http.MethodGet, "?watch=true&resourceVersion=0", "")
 	go func() {
-		defer events.Close()
-		for in := json.NewDecoder(events); ; {
-			var event struct {
-				Type   string
-				Object corev1.Pod
-			}
-			if in.Decode(&event) != nil {
-				return
-			}
-			if event.Type == "ADDED" {
-				n.mu.Lock()
-				n.pods[event.Object.Name] = &simulatedPod{event.Object, u.t.TempDir()}
-				n.mu.Unlock()
-				go n.report(event.Object.Name, `"initContainerStatuses": [{"name": "fill", "state": {"running": {}}}]`)
-			}
+		for u.t.Context().Err() == nil { // The server ends a watch that falls behind.
+			n.watch()
 		}
 	}()
 	n.front = u.behind(&front{exec: n.serve})
 	return n, "--pod-template=" + u.write(u.Home+"/pod.yaml", "spec: {schedulerName: simulated}")
+}
+
+func (n *simulatedNode) watch() {
+	events := n.call(http.MethodGet, "?watch=true", "")
+	defer events.Close()
+	for in := json.NewDecoder(events); ; {
+		var event struct {
+			Type   string
+			Object corev1.Pod
+		}
+		if in.Decode(&event) != nil {
+			return
+		}
+		n.mu.Lock()
+		if event.Type == "ADDED" && n.pods[event.Object.Name] == nil {
+			n.pods[event.Object.Name] = &simulatedPod{event.Object, n.t.TempDir()}
+			go n.report(event.Object.Name, `"initContainerStatuses": [{"name": "fill", "state": {"running": {}}}]`)
+		}
+		n.mu.Unlock()
+	}
 }
 
 func (n *simulatedNode) call(method, path, patch string) io.ReadCloser {
