@@ -45,8 +45,8 @@ func runCrowd(t testing.TB, size int) crowd {
 	for i := range tasks {
 		tasks[i] = fmt.Sprintf("id: t%d, prompt: Go.", i)
 	}
-	out := t.TempDir()
-	run := u.start("batch", "--image=rootfs:"+u.tinyRoot(""), template, "--out", out, "--jobs", strconv.Itoa(size), u.tasks(tasks...))
+	out, image := t.TempDir(), "--image=rootfs:"+u.tinyRoot("")
+	run := u.start("batch", image, template, "--out", out, "--jobs", strconv.Itoa(size), u.tasks(tasks...))
 	c := crowd{megabytes: run.peakMegabytes(), calls: node.front.calls}
 	run.wait().exits(0)
 	c.cpuSeconds = (run.Cmd.ProcessState.UserTime() + run.Cmd.ProcessState.SystemTime()).Seconds()

@@ -56,8 +56,8 @@ func TestClusterLearnsNothingOfTheWork(t *testing.T) {
 	u.Env = append(u.Env, "DOCKER_CONFIG="+filepath.Dir(u.write("login/config.json", "{}")))
 	u.write("code", "canary-code")
 	run, resume := u.paused(`cat code; echo $TOKEN >&2; test ! -s kubeconfig; test ! -s login/config.json
-		test -z "$(ls /.sandboxrun/held)"
-		no "echo canary- >/dev/termination-log"; no "echo canary- >/.sandboxrun/sealed/termination-log"; no "echo canary- >/proc/1/fd/1"`,
+		test -z "$(ls /.sandboxrun/held)"; no "echo canary- >/dev/termination-log"
+		no "echo canary- >/.sandboxrun/sealed/termination-log"; no "echo canary- >/proc/1/fd/1"`,
 		"put made; chmod 0 made; mkdir -p d/e; put d/e/f; chmod 0 d; exit 3", "--env=TOKEN")
 	pod := u.nextPod()
 	known := u.kubectl("get", "jobs,pods,events", "-o", "json") + u.kubectl("logs", pod.Name, "--all-containers")

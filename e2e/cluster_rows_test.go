@@ -20,7 +20,8 @@ type podWeakening struct {
 
 func mountInSandbox(s *corev1.PodSpec, target string, source corev1.VolumeSource) {
 	s.Volumes = append(s.Volumes, corev1.Volume{Name: "extra", VolumeSource: source})
-	s.Containers[0].VolumeMounts = append(s.Containers[0].VolumeMounts, corev1.VolumeMount{Name: "extra", MountPath: target, ReadOnly: true})
+	mount := corev1.VolumeMount{Name: "extra", MountPath: target, ReadOnly: true}
+	s.Containers[0].VolumeMounts = append(s.Containers[0].VolumeMounts, mount)
 }
 
 func dropLimit(name corev1.ResourceName) func(*corev1.PodSpec) {

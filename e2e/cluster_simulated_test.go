@@ -221,11 +221,13 @@ func (n *simulatedNode) playGuest(p *simulatedPod, in io.Reader, out io.Writer, 
 	}
 	for _, m := range box.VolumeMounts[2:] {
 		if !strings.HasPrefix(m.MountPath, "/etc/") && m.MountPath != evidence.Home {
-			spec.Binds = append(spec.Binds, wall.Bind{Source: filepath.Join(p.volume, m.SubPath), Target: m.MountPath, Writable: !m.ReadOnly})
+			source := filepath.Join(p.volume, m.SubPath)
+			spec.Binds = append(spec.Binds, wall.Bind{Source: source, Target: m.MountPath, Writable: !m.ReadOnly})
 		}
 	}
 	engine := walltest.ForWall{Engine: &walltest.Engine{Exec: exec, Weaken: func(seen *evidence.Observation) {
-		seen.Files["/proc/self/mountinfo"] = strings.Replace(seen.Files["/proc/self/mountinfo"], " /home ", " /empty-dir/files/home ", 1)
+		const mounts = "/proc/self/mountinfo"
+		seen.Files[mounts] = strings.Replace(seen.Files[mounts], " /home ", " /empty-dir/files/home ", 1)
 		seen.Files["/proc/self/limits"] += fmt.Sprintln("Max processes", pids, pids)
 		seen.Tried["fork"], seen.Tried["fork past a lowered limit"] = evidence.Succeeded, "EAGAIN"
 		seen.Tried["open the termination log"] = "EACCES"

@@ -128,7 +128,8 @@ func TestDoctorNamesWhatAClusterLacks(t *testing.T) {
 
 	u.dropPolicy()
 	u.kubectl("label", "namespace", u.namespace, "--overwrite", "pod-security.kubernetes.io/enforce=baseline")
-	assert.Regexp(t, `warning +admission +the namespace also takes(?s:.*)missing +sandbox .*violates PodSecurity.*NET_ADMIN`, doctor())
+	assert.Regexp(t, `warning +admission +the namespace also takes(?s:.*)missing +sandbox .*violates PodSecurity.*NET_ADMIN`,
+		doctor())
 
 	u.kubectl("patch", "role", "sandboxrun", "--type=json", `--patch=[{"op": "remove", "path": "/rules/1"}]`)
 	assert.Regexp(t, `(missing +rights +you may not (list|watch) (pods|events) .*\n){4}ok`, doctor())

@@ -23,7 +23,9 @@ func (j *Job) RunFresh(ctx context.Context, command sandbox.Command) (code int, 
 	}
 	changes, err := j.workspace.HandOver(ctx, workspace.Handover{
 		Base: config.Options.Internal.Base, Since: j.workBegan,
-		Fetch: func(w io.Writer) error { return j.runGuest(ctx, "save-workdir", sandbox.Command{Stdout: w}) },
+		Fetch: func(w io.Writer, sums io.Reader) error {
+			return j.runGuest(ctx, "save-workdir", sandbox.Command{Stdin: sums, Stdout: w})
+		},
 	})
 	if err != nil {
 		return 0, "", err

@@ -1,6 +1,7 @@
 package workspace
 
 import (
+	"bufio"
 	"context"
 	"errors"
 	"fmt"
@@ -24,8 +25,8 @@ type Handover struct {
 	Base *Base
 	// Since is when the set-up had ended.
 	Since time.Time
-	// Fetch writes what the sandbox sees as a tar archive. It is called if the copy lies on the engine's machine.
-	Fetch func(io.Writer) error
+	// Fetch writes what the sandbox sees, as tarball.PackThin does. It is called if the copy lies on the engine's machine.
+	Fetch func(w io.Writer, sums io.Reader) error
 }
 
 // Changes is what a Handover takes along, and what it leaves.
@@ -82,7 +83,7 @@ func (w *Workspace) HandOver(ctx context.Context, h Handover) (Changes, error) {
 
 // scanNow returns the directory that has the sandbox's files as they are now, and its scan.
 // A shipped copy is fetched into dir.
-func (w *Workspace) scanNow(ctx context.Context, dir string, fetch func(io.Writer) error) (string, *tree.Tree, error) {
+func (w *Workspace) scanNow(ctx context.Context, dir string, fetch func(io.Writer, io.Reader) error) (string, *tree.Tree, error) {
 	if !w.Shipped {
 		t, err := w.scanRoot(ctx)
 		return w.Root(), t, err
@@ -95,7 +96,18 @@ func (w *Workspace) scanNow(ctx context.Context, dir string, fetch func(io.Write
 		return "", nil, err
 	}
 	defer root.Close()
-	archive := tarball.Stream(fetch)
+	sent, err := os.OpenRoot(w.Root())
+	if err != nil {
+		return "", nil, err
+	}
+	defer sent.Close()
+	// Only what differs from the copy that was sent comes back.
+	hidden := w.plan.Held(true)
+	sums := tarball.Stream(func(w io.Writer) error { return tarball.Sums(w, sent, func(name string) bool { return hidden[name] }) })
+	defer sums.Close()
+	thin := tarball.Stream(func(w io.Writer) error { return fetch(w, sums) })
+	defer thin.Close()
+	archive := tarball.Stream(func(w io.Writer) error { return tarball.Fatten(w, bufio.NewReader(thin), sent) })
 	defer archive.Close()
 	options := tarball.Options{MaxBytes: size(w.Before) + w.startUsage + min(w.diskLimit, 1<<60)}
 	if err := tarball.Unpack(archive, root, options); err != nil {

@@ -71,7 +71,8 @@ func examineAdmission(ctx context.Context, client *api.Client) Finding {
 	job.Spec.Template.Spec.HostPID = true
 	err := client.Try(ctx, job)
 	if err == nil || pod.Passes(err.Error()) {
-		err = errors.New("the namespace also takes Jobs that are no sandboxes, so your rights there can reach its nodes: " + applyManifest)
+		err = errors.New("the namespace also takes Jobs that are no sandboxes, so your rights there can reach its nodes: " +
+			applyManifest)
 	} else if api.Denied(err) {
 		err = nil
 	}

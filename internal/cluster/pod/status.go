@@ -65,7 +65,8 @@ func (s State) Fault() error {
 }
 
 func (s State) refusal() error {
-	if w := s.Warning; s.Pod == nil && w != nil && w.Reason == "FailedCreate" && denial.MatchString(w.Message) && !Passes(w.Message) {
+	w := s.Warning
+	if s.Pod == nil && w != nil && w.Reason == "FailedCreate" && denial.MatchString(w.Message) && !Passes(w.Message) {
 		return fmt.Errorf("the cluster does not admit the pod: %s: "+
 			"correct what it names in --pod-template or in the cluster, or have 'sandboxrun cluster manifest' applied", w.Message)
 	}
@@ -74,7 +75,8 @@ func (s State) refusal() error {
 		switch {
 		case waiting != nil && strings.Contains(waiting.Reason, "Image") && !Passes(waiting.Message):
 			return fmt.Errorf("the node cannot pull the image (%s): %s: "+
-				"nodes must reach the registry under that name, and --pod-template can give imagePullSecrets", waiting.Reason, waiting.Message)
+				"nodes must reach the registry under that name, and --pod-template can give imagePullSecrets",
+				waiting.Reason, waiting.Message)
 		case waiting != nil && waiting.Reason == "CreateContainerConfigError":
 			return fmt.Errorf("the node cannot make the container %s: %s", status.Name, waiting.Message)
 		case ended != nil && ended.Reason == "StartError":

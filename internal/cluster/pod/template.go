@@ -62,7 +62,9 @@ func LoadTemplate(path string) (*Template, error) {
 	data = append(bytes.Repeat([]byte("\n"), len(lines)-1), lines[len(lines)-1]...)
 	var pod corev1.Pod
 	converted, err := yaml.YAMLToJSONStrict(data)
-	if err == nil {
+	if string(converted) == "null" { // A failed export would else drop a runtime class in silence.
+		mistake("", "the pod template is empty", "fill it in, or leave it out")
+	} else if err == nil {
 		checkKeys("", converted, mistake)
 	}
 	if err == nil && len(mistakes) == 0 {

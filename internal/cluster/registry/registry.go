@@ -219,8 +219,8 @@ func (r *Registry) push(ctx context.Context, blobs []blob, progress func(string)
 	digest, err := image.Digest()
 	if err == nil && !r.pushed[digest] {
 		// The tag keeps a registry from collecting it. The library sends only what is missing.
-		err = r.explain(remote.Write(r.repository.Tag("sandboxrun-"+digest.Hex[:16]), image,
-			remote.WithContext(ctx), remote.WithTransport(r.transport), remote.WithAuthFromKeychain(authn.DefaultKeychain), remote.WithJobs(1)))
+		err = r.explain(remote.Write(r.repository.Tag("sandboxrun-"+digest.Hex[:16]), image, remote.WithContext(ctx),
+			remote.WithTransport(r.transport), remote.WithAuthFromKeychain(authn.DefaultKeychain), remote.WithJobs(1)))
 		r.pushed[digest] = err == nil
 	}
 	return r.repository.Digest(digest.String()).Name(), err

@@ -69,7 +69,9 @@ func TestOnlyWhatMayBeReadIsPushedAndOnlyOnce(t *testing.T) {
 	const secret = "a-secret-of-some-length"
 	root := tree(t, map[string]string{"bin/sh": "shell", "etc/claude-code/planted": "planted"})
 	work := tree(t, map[string]string{"src/a": "code", ".env": "hidden", "keys/id": "hidden", "config": "key=" + secret})
-	layers := []layer.Layer{{{Path: "/etc/claude-code", Mode: 0o755, Dir: true, Opaque: true}, {Path: "/ours", Data: []byte("ours")}}}
+	layers := []layer.Layer{{
+		{Path: "/etc/claude-code", Mode: 0o755, Dir: true, Opaque: true}, {Path: "/ours", Data: []byte("ours")},
+	}}
 	sharing := layer.Sharing{
 		Dirs:    []layer.SharedDir{{Dir: work, Target: "/workspace", Except: map[string]bool{".env": true, "keys": true}}},
 		Secrets: []string{secret},

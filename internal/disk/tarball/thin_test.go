@@ -4,6 +4,8 @@ import (
 	"archive/tar"
 	"bufio"
 	"bytes"
+	"crypto/rand"
+	"crypto/sha256"
 	"flag"
 	"fmt"
 	"io"
@@ -52,6 +54,30 @@ func TestFattenUndoesThinOrFails(t *testing.T) {
 		defer archive.Close()
 		require.Error(t, tarball.Each(archive, func(*tar.Header, io.Reader) error { return nil }))
 	})
+}
+
+func TestOnlyWhatDiffersIsSent(t *testing.T) {
+	bulk := make([]byte, 1<<20)
+	_, _ = rand.Read(bulk)
+	open := func(files map[string]string) *os.Root {
+		root, err := os.OpenRoot(t.TempDir())
+		require.NoError(t, err)
+		t.Cleanup(func() { root.Close() })
+		for name, content := range files {
+			require.NoError(t, root.WriteFile(name, []byte(content), 0o600))
+		}
+		return root
+	}
+	here := open(map[string]string{"bulk": string(bulk), "a": "1", "b": "2", "gone": "3", "hidden": "4"})
+	there := open(map[string]string{"bulk": string(bulk), "a": "2", "b": "1", "new": "3", "hidden": ""})
+	var sums, thin, whole, fat bytes.Buffer
+	require.NoError(t, tarball.Sums(&sums, here, func(name string) bool { return name == "hidden" }))
+	require.Equal(t, 4*sha256.Size, sums.Len())
+	require.NoError(t, tarball.PackThin(&thin, there, sums.Bytes()))
+	require.Less(t, thin.Len(), 2000)
+	require.NoError(t, tarball.Fatten(&fat, bufio.NewReader(&thin), here))
+	require.NoError(t, tarball.Pack(&whole, there, nil))
+	require.True(t, bytes.Equal(whole.Bytes(), fat.Bytes()))
 }
 
 func TestFattenTakesNothingFromOutside(t *testing.T) {

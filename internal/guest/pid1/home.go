@@ -5,6 +5,7 @@ package main
 import (
 	"bufio"
 	"errors"
+	"io"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -15,8 +16,8 @@ import (
 
 func init() {
 	subcommands["tidy"] = tidy
-	subcommands["save-home"] = func([]string) error { return save(evidence.Home) }
-	subcommands["save-workdir"] = func([]string) error { return save(evidence.Workdir) }
+	subcommands["save-home"] = saveHome
+	subcommands["save-workdir"] = saveWorkdir
 	subcommands["load-home"] = loadHome
 	subcommands["link-workdir"] = linkWorkdir
 }
@@ -63,9 +64,23 @@ func forceRemove(path string) error {
 	return os.RemoveAll(path)
 }
 
-// save writes a directory to stdout as a tar archive.
-func save(dir string) error {
-	root, err := os.OpenRoot(dir)
+// saveWorkdir writes the workdir to stdout as a thin archive, for the host whose sums are on stdin.
+func saveWorkdir([]string) error {
+	sums, err := io.ReadAll(os.Stdin)
+	if err != nil {
+		return err
+	}
+	root, err := os.OpenRoot(evidence.Workdir)
+	if err != nil {
+		return err
+	}
+	defer root.Close()
+	return tarball.PackThin(os.Stdout, root, sums)
+}
+
+// saveHome writes HOME to stdout as a tar archive.
+func saveHome([]string) error {
+	root, err := os.OpenRoot(evidence.Home)
 	if err != nil {
 		return err
 	}

@@ -39,7 +39,7 @@ func meetingPoint(subcommand string) *net.UnixAddr {
 // await takes the stdio that hand brings, once, says so with a line, and then runs the subcommand that args name.
 func await(args []string) error {
 	if len(args) == 0 || subcommands[args[0]] == nil || os.Getpid() != 1 {
-		return errors.New("usage, as the first process of a container: pod-await SUBCOMMAND...")
+		return errors.New("usage, as the first process of a container: pod-await SUBCOMMAND [ARG...]")
 	}
 	fds, err := receiveStdio(meetingPoint(args[0]))
 	if err != nil {
@@ -107,7 +107,7 @@ func hand(args []string) error {
 // confine does what other engines do and a pod's spec cannot ask for, and then becomes the command that args name.
 func confine(args []string) error {
 	if len(args) < 2 {
-		return errors.New("usage: pod-confine PIDS COMMAND...")
+		return errors.New("usage: pod-confine PIDS COMMAND [ARG...]")
 	}
 	pids, err := strconv.ParseUint(args[0], 10, 64)
 	if err != nil {
@@ -135,7 +135,8 @@ func confine(args []string) error {
 	filter := unix.SockFprog{
 		Len: uint16(len(program) / unix.SizeofSockFilter), Filter: (*unix.SockFilter)(unsafe.Pointer(unsafe.SliceData(program))),
 	}
-	if _, _, errno := unix.RawSyscall(unix.SYS_SECCOMP, unix.SECCOMP_SET_MODE_FILTER, 0, uintptr(unsafe.Pointer(&filter))); errno != 0 {
+	_, _, errno := unix.RawSyscall(unix.SYS_SECCOMP, unix.SECCOMP_SET_MODE_FILTER, 0, uintptr(unsafe.Pointer(&filter)))
+	if errno != 0 {
 		return fmt.Errorf("cannot add the seccomp filter: %w", errno)
 	}
 	// The kubelet always names the API server.

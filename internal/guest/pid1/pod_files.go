@@ -54,7 +54,7 @@ func fillVolume([]string) error {
 //	out  a thin archive of each, without the content of the files that are as they came
 func keep(args []string) error {
 	if len(args) == 0 {
-		return errors.New("usage: pod-keep LIMIT NAME...")
+		return errors.New("usage: pod-keep LIMIT [NAME...]")
 	}
 	limit, err := strconv.ParseInt(args[0], 10, 64)
 	if err := errors.Join(err, os.Chdir(evidence.Volume)); err != nil {

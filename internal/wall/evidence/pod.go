@@ -17,6 +17,6 @@ const (
 )
 
 // PodNote is in the report of a pod.
-const PodNote = "The sandbox is a container of a pod. Its process limit is RLIMIT_NPROC, which counts all that its user runs on " +
-	"the node, so that user was drawn at random for this pod. Its termination log is mounted where it cannot reach it. " +
+const PodNote = "The sandbox is a container of a pod. Its process limit is RLIMIT_NPROC, which counts all that its user runs " +
+	"on the node, so that user was drawn at random for this pod. Its termination log is mounted where it cannot reach it. " +
 	"Its CPU weight follows its request, and to exceed the memory limit ends the whole sandbox."
