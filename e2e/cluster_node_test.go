@@ -92,23 +92,27 @@ hooks: {gate: {run: cmp deps/pkg ~/cache && grep -q 2.+.2 sum.py, fresh: true}}`
 	f := u.behind(&front{})
 
 	tasks := u.tasks("id: a, prompt: First.", "id: b, prompt: Second.")
-	run := u.start("batch", policy, "--timeout=30m", "--mode=bypassPermissions", "--out="+u.Home+"/out", tasks)
+	run := u.start("batch", policy, "--timeout=30m", "--jobs=1", "--mode=bypassPermissions", "--out="+u.Home+"/out", tasks)
 	var pod corev1.Pod
 	u.eventually("a task's pod, after that of the set-up", func() bool {
 		pod = u.nextPod()
 		return pod.Spec.InitContainers[1].Image != pod.Spec.Containers[0].Image
 	})
-	f.bytes.Store(0)
+	u.eventually("the first task's end", func() bool {
+		_, err := record.ReadResult(u.Home + "/out/a")
+		return err == nil
+	})
+	f.bytes.Store(0) // The second's pod takes seconds to start.
 	run.wait().exits(0)
 	assert.Equal(t, []string{"a success 1", "b success 1"}, u.outcomes(u.Home+"/out"))
 	assert.Contains(t, u.read(u.Home+"/out/a/changes.patch"), "+print(2 + 2)")
-	assert.Less(t, f.bytes.Load(), int64(shared), "four pods have had three files of that size")
+	assert.Less(t, f.bytes.Load(), int64(shared/4), "the task's pod and its gate's have had three larger files")
 	asked := 0
 	for _, request := range m.Requests() {
 		asked += len(request.Body)
 	}
 	t.Logf("a task took %d bytes through the API server, %d of them in %d requests to the model",
-		f.bytes.Load()/2, asked/2, len(m.Requests())/2)
+		f.bytes.Load(), asked/2, len(m.Requests())/2)
 
 	stored := ""
 	for _, l := range layersOf(t, pod.Spec.InitContainers[1].Image)[len(layersOf(t, pod.Spec.Containers[0].Image)):] {
