@@ -15,6 +15,7 @@ import (
 	"strings"
 	"syscall"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -79,7 +80,8 @@ func TestClusterRunsABatchWithAGateAndSendsWhatItSharesOnce(t *testing.T) {
 	const shared = 4 << 20
 	bulk := make([]byte, shared)
 	_, _ = rand.Read(bulk)
-	u.write("bulk", string(bulk))
+	// Git would store again a file that is as new as its index.
+	require.NoError(t, os.Chtimes(u.write("bulk", string(bulk)), time.Time{}, time.Now().Add(-time.Hour)))
 	u.write("sum.py", "print(2 - 2) # canary-code\n")
 	u.write(".env", "canary-hidden")
 	policy := u.cachedProject(fmt.Sprintf("mkdir deps; head -c %d /dev/urandom | tee deps/pkg >~/cache", shared), `
