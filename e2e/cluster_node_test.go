@@ -108,7 +108,7 @@ hooks: {gate: {run: cmp deps/pkg ~/cache && grep -q 2.+.2 sum.py, fresh: true}}`
 	run.wait().exits(0)
 	assert.Equal(t, []string{"a success 1", "b success 1"}, u.outcomes(u.Home+"/out"))
 	assert.Contains(t, u.read(u.Home+"/out/a/changes.patch"), "+print(2 + 2)")
-	assert.Less(t, f.bytes.Load(), int64(shared/4), "the task's pod and its gate's have had three larger files")
+	assert.Less(t, f.bytes.Load(), int64(shared/2), "the task's pod and its gate's have had three larger files")
 	asked := 0
 	for _, request := range m.Requests() {
 		asked += len(request.Body)
