@@ -229,7 +229,7 @@ func TestImageUsage(t *testing.T) {
 		"bulid":                           "unknown command",
 		"build --tag mine":                "give both",
 		"build --engine oci --base other": "needs Docker",
-		"list --engine lxc":               "use docker or oci",
+		"list --engine lxc":               "use docker, oci or kubernetes",
 		"pull rootfs:here":                "no registry",
 	} {
 		assert.Contains(t, u.run(strings.Fields("image "+args)...).exits(2).Stderr, cause)
