@@ -145,7 +145,8 @@ func (c *running) connect() (err error) {
 	if c.Stream, err = c.open(pod.Sandbox, pod.Keeper); err != nil {
 		return err
 	}
-	for _, stream := range []*api.Stream{c.Stream, c.keeper, c.keeper} { // The keeper's second line says that it has.
+	// The keeper writes a second line once it knows the files.
+	for _, stream := range []*api.Stream{c.Stream, c.keeper, c.keeper} {
 		if err := c.greeted(stream); err != nil {
 			return err
 		}

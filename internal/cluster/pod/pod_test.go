@@ -122,6 +122,10 @@ func TestWhatAStatusMeans(t *testing.T) {
 		{init("{terminated: {exitCode: 128, reason: StartError, message: exec format}}"), refused, "exec format"},
 		{"{Pod: {status: {phase: Failed, reason: Evicted, message: low on disk}}}", disrupted, "Evicted low on disk"},
 		{"{Pod: {status: {conditions: [{type: DisruptionTarget, status: 'True', reason: PreemptionByScheduler}]}}}", disrupted, "Pree"},
+		{
+			"{Pod: {status: {conditions: [{type: DisruptionTarget, status: 'True', reason: DeletionByTaintManager}]}}}",
+			disrupted, "Taint",
+		},
 		{"{Job: {status: {conditions: [{type: Failed, status: 'True', reason: DeadlineExceeded}]}}}", disrupted, "Deadline"},
 		{"{Deleted: true}", disrupted, "deleted"},
 	} {
